@@ -1,0 +1,183 @@
+//! The keys of an extractor file.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{ExtractorError, ModelChoice, closest};
+use crate::json::{is_default, present};
+use crate::{Usd, excerpt};
+
+/// Each correction resends the earlier ones, so cost grows with the square of this.
+const MAX_RETRIES: u32 = 20;
+const MAX_ID_CHARS: usize = 200;
+
+const OTHER_SPELLINGS: [(&str, &str); 3] =
+    [("prompt", "systemPrompt"), ("schema", "outputSchema"), ("outputRetries", "maxRetries")];
+
+/// An extractor as written. [`Extractor::new`](super::Extractor::new) checks and compiles it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Definition {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    pub model: ModelChoice,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub system_prompt: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input_schema: Option<Value>,
+    /// JSON Schema, or the field shorthand.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output_schema: Option<Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub examples: Vec<Example>,
+    /// When false, a reply is parsed but not validated.
+    pub strict_mode: bool,
+    /// Corrections after the first call.
+    pub max_retries: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub quota: Quota,
+    #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub default_value: Option<Value>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Example {
+    pub input: Value,
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub output: Option<Value>,
+}
+
+/// Limits on one job. They are checked before each further call, so a valid reply is never thrown away.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Quota {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_turns: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_duration_ms: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_cost_usd: Option<Usd>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_tokens: Option<u64>,
+}
+
+impl Default for Definition {
+    fn default() -> Self {
+        Self {
+            id: None,
+            description: None,
+            model: ModelChoice::default(),
+            system_prompt: None,
+            input_schema: None,
+            output_schema: None,
+            examples: Vec::new(),
+            strict_mode: true,
+            max_retries: 3,
+            quota: Quota::default(),
+            default_value: None,
+        }
+    }
+}
+
+impl Definition {
+    pub fn to_value(&self) -> Value {
+        serde_json::to_value(self).expect("a definition has only string keys")
+    }
+
+    /// With another model. Its temperature and caps stay, and its effort unless `model` gives one.
+    pub fn with_model(&self, model: &ModelChoice) -> Self {
+        let model = ModelChoice {
+            name: model.name.clone(),
+            reasoning: model.reasoning.or(self.model.reasoning),
+            ..self.model.clone()
+        };
+        Self { model, ..self.clone() }
+    }
+
+    pub(super) fn from_value(value: Value) -> Result<Self, ExtractorError> {
+        let Value::Object(mut keys) = value else {
+            return Err(ExtractorError::new("", "an extractor is a mapping of keys such as `prompt` and `schema`"));
+        };
+        if keys.shift_remove("tools").is_some_and(|tools| tools != Value::Array(Vec::new())) {
+            return Err(ExtractorError::new("tools", "an extractor calls no tools: make the list empty or remove it"));
+        }
+        check_keys(&keys)?;
+        for (other, usual) in OTHER_SPELLINGS {
+            let Some(value) = keys.shift_remove(other) else { continue };
+            if *keys.entry(usual).or_insert_with(|| value.clone()) != value {
+                return Err(ExtractorError::new(
+                    other,
+                    format!("is another spelling of `{usual}`, and they differ: keep one"),
+                ));
+            }
+        }
+        serde_path_to_error::deserialize(Value::Object(keys))
+            .map_err(|error| ExtractorError::new(error.path().to_string(), excerpt(&error.inner().to_string(), 300)))
+    }
+
+    pub(super) fn check(&self) -> Result<(), ExtractorError> {
+        let has_prompt = self.system_prompt.as_deref().is_some_and(|prompt| !prompt.trim().is_empty());
+        let is_bad_id =
+            |id: &String| !(1..=MAX_ID_CHARS).contains(&id.chars().count()) || id.contains(char::is_control);
+        let Quota { max_turns, max_duration_ms, max_cost_usd, max_tokens } = self.quota;
+        let above_zero = "must be above zero; remove it for no limit";
+        let faults = [
+            (
+                !has_prompt && self.output_schema.is_none(),
+                "outputSchema",
+                "give an `outputSchema`, a `systemPrompt` or both",
+            ),
+            (
+                self.id.as_ref().is_some_and(is_bad_id),
+                "id",
+                &format!("must be one line of 1 to {MAX_ID_CHARS} characters"),
+            ),
+            (self.max_retries > MAX_RETRIES, "maxRetries", &format!("must be at most {MAX_RETRIES}")),
+            (max_turns == Some(0), "quota.maxTurns", above_zero),
+            (max_duration_ms == Some(0), "quota.maxDurationMs", above_zero),
+            (max_cost_usd == Some(Usd::default()), "quota.maxCostUsd", above_zero),
+            (max_tokens == Some(0), "quota.maxTokens", above_zero),
+            (self.model.max_tokens == Some(0), "model.maxTokens", above_zero),
+            (
+                self.model.temperature.is_some_and(|t| !(0.0..=2.0).contains(&t)),
+                "model.temperature",
+                "must be from 0 to 2",
+            ),
+        ];
+        match faults.into_iter().find(|(is_fault, ..)| *is_fault) {
+            Some((_, key, problem)) => Err(ExtractorError::new(key, problem)),
+            None => Ok(()),
+        }
+    }
+}
+
+fn check_keys(keys: &Map<String, Value>) -> Result<(), ExtractorError> {
+    let mut known =
+        vec!["id", "description", "model", "inputSchema", "examples", "strictMode", "quota", "defaultValue"];
+    known.extend(OTHER_SPELLINGS.into_iter().flat_map(<[&str; 2]>::from));
+    only_known("", keys, &known)?;
+    if let Some(Value::Object(quota)) = keys.get("quota") {
+        only_known("quota.", quota, &["maxTurns", "maxDurationMs", "maxCostUsd", "maxTokens"])?;
+    }
+    if let Some(Value::Object(model)) = keys.get("model") {
+        only_known("model.", model, &["name", "reasoning", "temperature", "maxTokens", "cacheRetention"])?;
+    }
+    for (index, example) in keys.get("examples").and_then(Value::as_array).into_iter().flatten().enumerate() {
+        if let Value::Object(example) = example {
+            only_known(&format!("examples[{index}]."), example, &["input", "output"])?;
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn only_known(prefix: &str, keys: &Map<String, Value>, known: &[&str]) -> Result<(), ExtractorError> {
+    match keys.keys().find(|key| !known.contains(&key.as_str())) {
+        Some(key) => Err(ExtractorError::new(
+            format!("{prefix}{}", excerpt(key, 80)),
+            format!("unknown key; {}", closest(key, known)),
+        )),
+        None => Ok(()),
+    }
+}

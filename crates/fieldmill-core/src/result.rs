@@ -1,0 +1,194 @@
+//! What became of a job.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::json::{is_default, present};
+use crate::{BatchName, Checkpoint, Digest, ExactJson, ExtractorRef, Refusal, Repair, Subject, Usage, Verdict};
+
+const RESULT_FORMAT: u32 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Success,
+    Quota,
+    Cancelled,
+    Error,
+    /// Not final: the job can go on from its checkpoint.
+    Paused,
+}
+
+impl Status {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Success => "success",
+            Self::Quota => "quota",
+            Self::Cancelled => "cancelled",
+            Self::Error => "error",
+            Self::Paused => "paused",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum ErrorTag {
+    /// The row or message could not be read, or its input breaks `inputSchema`.
+    InputValidationError,
+    /// No reply could be read as a record that fits the schema.
+    OutputValidationError,
+    QuotaExceededError,
+    CancelledError,
+    /// The provider will not serve this job.
+    ModelError,
+    /// The model or the provider's filter declined the document.
+    RefusalError,
+    /// The document does not fit the model's context or its token limit.
+    DocumentTooLargeError,
+    IdConflictError,
+    /// The job's extractor is missing, unknown or invalid.
+    ExtractorError,
+    /// Workers kept dying while they held this job alone.
+    WorkerCrashError,
+    PausedError,
+}
+
+impl fmt::Display for ErrorTag {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{tag}: {message}")]
+pub struct Failure {
+    pub tag: ErrorTag,
+    pub message: String,
+}
+
+impl Failure {
+    pub fn new(tag: ErrorTag, message: impl Into<String>) -> Self {
+        Self { tag, message: message.into() }
+    }
+
+    pub(crate) fn status(&self) -> Status {
+        match self.tag {
+            ErrorTag::QuotaExceededError => Status::Quota,
+            ErrorTag::CancelledError => Status::Cancelled,
+            ErrorTag::PausedError => Status::Paused,
+            _ => Status::Error,
+        }
+    }
+}
+
+/// A row of an export, or a message on the results exchange.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct JobResult {
+    pub id: String,
+    pub batch: BatchName,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    pub status: Status,
+    /// Present only on success.
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub output: Option<Value>,
+    /// The output is the extractor's `defaultValue`, and `error` says why.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub defaulted: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<Failure>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub repairs: Vec<Repair>,
+    pub turns: u32,
+    pub model: Option<String>,
+    pub usage: Usage,
+    /// Time in answered calls. Waiting does not count.
+    pub duration_ms: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub metadata: Option<ExactJson>,
+    pub extractor: Option<ExtractorRef>,
+    pub finished_at: Timestamp,
+    /// 1 for a job's first result, raised by each replay; 0 for a document that never became a job.
+    pub revision: u32,
+    /// Of the document, to tell a repeat from other content under the same id.
+    pub digest: Digest,
+    pub format: u32,
+}
+
+impl JobResult {
+    /// `None` until the checkpoint holds an outcome. Nothing here reads a clock, so repeats are identical.
+    pub fn new(
+        subject: &Subject,
+        digest: Digest,
+        extractor: Option<&ExtractorRef>,
+        revision: u32,
+        checkpoint: &Checkpoint,
+    ) -> Option<Self> {
+        let outcome = checkpoint.outcome.clone()?;
+        Some(Self {
+            id: subject.id.clone(),
+            batch: subject.batch.clone(),
+            version: subject.version.clone(),
+            status: outcome.status(),
+            defaulted: outcome.output.is_some() && outcome.error.is_some(),
+            output: outcome.output,
+            error: outcome.error,
+            repairs: outcome.repairs,
+            turns: checkpoint.turns,
+            model: checkpoint.model.clone(),
+            usage: checkpoint.usage,
+            duration_ms: checkpoint.elapsed_ms,
+            metadata: subject.metadata.clone(),
+            extractor: extractor.cloned(),
+            finished_at: outcome.finished_at,
+            revision,
+            digest,
+            format: RESULT_FORMAT,
+        })
+    }
+
+    pub fn refused(refusal: &Refusal, extractor: Option<&ExtractorRef>, now: Timestamp) -> Self {
+        let mut checkpoint = Checkpoint::default();
+        checkpoint.fail(refusal.failure.clone(), now);
+        Self::new(&refusal.subject, refusal.digest, extractor, 0, &checkpoint).expect("it has just failed")
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        match self.status {
+            Status::Success if self.defaulted => Verdict::Defaulted,
+            Status::Success => Verdict::Succeeded,
+            Status::Cancelled => Verdict::Cancelled,
+            Status::Quota | Status::Error | Status::Paused => Verdict::Failed,
+        }
+    }
+
+    /// The error that counts towards the failure rate: that of a job which was run, defaulted or not.
+    pub fn extraction_failure(&self) -> Option<&Failure> {
+        self.error.as_ref().filter(|_| self.revision > 0 && self.status != Status::Cancelled)
+    }
+
+    pub fn to_json(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("a result has only string keys")
+    }
+
+    /// The key of the job or refusal that this accounts for.
+    pub fn key(&self) -> Digest {
+        let job_key = crate::job::key(&self.id, self.version.as_deref());
+        if self.revision == 0 { crate::row::refusal_key(job_key, self.digest) } else { job_key }
+    }
+
+    /// The output as a `T`, or the failure.
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Failure> {
+        let mismatch = |cause: String| Failure::new(ErrorTag::OutputValidationError, cause);
+        match (&self.output, &self.error) {
+            (Some(output), _) => T::deserialize(output).map_err(|error| mismatch(error.to_string())),
+            (None, Some(failure)) => Err(failure.clone()),
+            (None, None) => Err(mismatch("the result has no output".into())),
+        }
+    }
+}

@@ -1,0 +1,289 @@
+//! Reading a job from a JSONL row or a message, or saying why it is not one.
+
+use std::fmt;
+
+use serde::de::{DeserializeOwned, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::{BatchName, Digest, Document, ErrorTag, ExactJson, Failure, Job, MAX_JOB_BYTES, Subject, closest, excerpt};
+
+const JOB_KEYS: [&str; 10] =
+    ["id", "batch", "version", "extractor", "content", "input", "url", "source", "metadata", "events"];
+const MAX_ID_BYTES: usize = 1024;
+
+/// The extractor that a job asks for.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ExtractorChoice {
+    Registered(String),
+    Inline(Value),
+}
+
+/// A job as a producer wrote it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Submission {
+    pub job: Job,
+    pub extractor: Option<ExtractorChoice>,
+}
+
+/// A document that could not become a job. It is accounted for by an error result of revision 0.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Refusal {
+    pub subject: Subject,
+    pub failure: Failure,
+    /// Of what was refused.
+    pub digest: Digest,
+}
+
+impl Refusal {
+    /// `place` stands in for the id and starts the message.
+    pub fn unreadable(place: &str, bytes: &[u8], cause: impl fmt::Display) -> Box<Self> {
+        Box::new(Self {
+            subject: Subject { id: place.to_owned(), ..Subject::default() },
+            failure: Failure::new(ErrorTag::InputValidationError, format!("{place}: {cause}")),
+            digest: Digest::of(&[b"refused", bytes]),
+        })
+    }
+
+    pub fn too_large(place: &str, bytes: &[u8]) -> Box<Self> {
+        Self::unreadable(place, bytes, too_large())
+    }
+
+    pub fn of(job: &Job, failure: Failure) -> Box<Self> {
+        Box::new(Self { subject: job.subject.clone(), failure, digest: job.document.digest() })
+    }
+
+    /// For a job whose id already belongs to other content.
+    pub fn conflict(job: &Job, place: &str) -> Box<Self> {
+        let message = format!(
+            "{place}: the id {:?} already belongs to other content, whose result stands; \
+             give this document its own id or a `version`",
+            job.subject.id
+        );
+        Self::of(job, Failure::new(ErrorTag::IdConflictError, message))
+    }
+
+    /// Never equal to a job's key, so a corrected row can take the id that this one failed to.
+    pub fn key(&self) -> Digest {
+        refusal_key(self.subject.key(), self.digest)
+    }
+}
+
+pub(crate) fn refusal_key(job_key: Digest, digest: Digest) -> Digest {
+    Digest::of(&[job_key.as_bytes(), digest.as_bytes()])
+}
+
+impl Submission {
+    /// A message must be a job: any other key is a mistake.
+    pub fn from_message(bytes: &[u8]) -> Result<Self, Box<Refusal>> {
+        read(bytes, None, |fields| match fields.foreign_key() {
+            None => fields.as_job(),
+            Some(key) => Err(format!("{:?} is not a job key; {}", excerpt(key, 80), closest(key, &JOB_KEYS))),
+        })
+    }
+
+    /// A row with keys of its own, such as an exported ticket, is the job's `input`.
+    pub fn from_row(row: &str, place: &str) -> Result<Self, Box<Refusal>> {
+        if row.len() <= MAX_JOB_BYTES
+            && let Ok(text) = serde_json::from_str::<String>(row)
+        {
+            return Ok(Self { job: text.into(), extractor: None });
+        }
+        read(row.as_bytes(), Some(place), |fields| {
+            // `source` beside `content` says where a ticket came from; it does not name a second document.
+            let is_export = fields.get("content").is_some() && fields.get("source").is_some();
+            if fields.foreign_key().is_none() && !is_export {
+                return fields.as_job();
+            }
+            let input = ExactJson::parse(row).map_err(|error| error.to_string())?;
+            Ok(Self { job: Job::new(fields.label("id")?, Document::Input(input), None), extractor: None })
+        })
+    }
+}
+
+fn read(
+    bytes: &[u8],
+    place: Option<&str>,
+    interpret: impl FnOnce(&Fields<'_>) -> Result<Submission, String>,
+) -> Result<Submission, Box<Refusal>> {
+    let refuse = |cause: &str| {
+        let mut refusal = Refusal::unreadable(place.unwrap_or("message"), bytes, cause);
+        if place.is_none() {
+            refusal.subject.id = refusal.digest.to_string();
+        }
+        refusal
+    };
+    if bytes.len() > MAX_JOB_BYTES {
+        return Err(refuse(&too_large()));
+    }
+    let fields: Fields<'_> =
+        serde_json::from_slice(bytes).map_err(|error| refuse(&format!("not a JSON object: {}", describe(&error))))?;
+    fields.check_unique().and_then(|()| interpret(&fields)).map_err(|cause| {
+        // Whatever can still be read helps the producer find the document.
+        let mut refusal = refuse(&cause);
+        if let Ok(Some(id)) = fields.label("id") {
+            refusal.subject.id = id;
+        }
+        refusal.subject.batch = fields.parsed::<BatchName>("batch").ok().flatten().unwrap_or_default();
+        refusal.subject.metadata = fields.parsed("metadata").ok().flatten();
+        refusal
+    })
+}
+
+fn too_large() -> String {
+    format!("larger than the limit of {MAX_JOB_BYTES} bytes for one job: split the document")
+}
+
+/// The error without serde's "line 1", which would be mistaken for the file's line.
+fn describe(error: &serde_json::Error) -> String {
+    excerpt(&error.to_string().replace(" at line 1 column", " at column"), 300).into_owned()
+}
+
+/// An object's members, not yet parsed.
+struct Fields<'a>(Vec<(String, &'a RawValue)>);
+
+impl Fields<'_> {
+    /// `null` counts as absent.
+    fn get(&self, key: &str) -> Option<&str> {
+        self.0.iter().find(|(name, _)| name == key).map(|(_, raw)| raw.get()).filter(|text| *text != "null")
+    }
+
+    fn foreign_key(&self) -> Option<&str> {
+        self.0.iter().map(|(key, _)| key.as_str()).find(|key| !JOB_KEYS.contains(key))
+    }
+
+    fn check_unique(&self) -> Result<(), String> {
+        let mut keys: Vec<&str> = self.0.iter().map(|(key, _)| key.as_str()).collect();
+        keys.sort_unstable();
+        match keys.windows(2).find(|pair| pair[0] == pair[1]) {
+            Some(pair) => Err(format!("the key {:?} appears twice", excerpt(pair[0], 80))),
+            None => Ok(()),
+        }
+    }
+
+    fn parsed<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, String> {
+        let parse = |text| serde_json::from_str(text).map_err(|error| format!("`{key}`: {}", describe(&error)));
+        self.get(key).map(parse).transpose()
+    }
+
+    /// An id or version: a string, or an integer with its digits as written.
+    fn label(&self, key: &str) -> Result<Option<String>, String> {
+        let Some(text) = self.get(key) else { return Ok(None) };
+        let digits = text.strip_suffix(".0").unwrap_or(text);
+        let is_integer = digits.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit());
+        let label = if is_integer { Some(digits.to_owned()) } else { serde_json::from_str(text).ok() };
+        match label {
+            Some(label) if (1..=MAX_ID_BYTES).contains(&label.len()) => Ok(Some(label)),
+            _ => Err(format!("`{key}` must be an integer or a string of 1 to {MAX_ID_BYTES} bytes")),
+        }
+    }
+
+    fn as_job(&self) -> Result<Submission, String> {
+        let mut job = Job::new(self.label("id")?, self.document()?, self.parsed("metadata")?);
+        job.subject.batch = self.parsed("batch")?.unwrap_or_default();
+        job.subject.version = self.label("version")?;
+        job.events = self.parsed("events")?;
+        let extractor = self.parsed("extractor")?.map(|choice| match choice {
+            Value::String(id) => ExtractorChoice::Registered(id),
+            definition => ExtractorChoice::Inline(definition),
+        });
+        Ok(Submission { job, extractor })
+    }
+
+    fn document(&self) -> Result<Document, String> {
+        if self.get("source").is_some() {
+            return Err("`source` cannot be read: send the document's text as `content`".into());
+        }
+        match (self.parsed("content")?, self.parsed("input")?) {
+            (Some(text), None) => Ok(Document::Content(text)),
+            (None, Some(json)) => Ok(Document::Input(json)),
+            (Some(_), Some(_)) => Err("has both `content` and `input`: keep one".into()),
+            (None, None) if self.get("url").is_some() => Err("`url` is not fetched: send the page as `content`".into()),
+            (None, None) => Err("has no document: give `content` (text) or `input` (JSON)".into()),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Fields<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Members;
+
+        impl<'de> Visitor<'de> for Members {
+            type Value = Fields<'de>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("one object")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+                let mut members = Vec::new();
+                while let Some(member) = map.next_entry()? {
+                    members.push(member);
+                }
+                Ok(Fields(members))
+            }
+        }
+
+        deserializer.deserialize_map(Members)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn row(text: &str) -> Job {
+        Submission::from_row(text, "in.jsonl:3").unwrap().job
+    }
+
+    #[test]
+    fn a_job_survives_its_own_serialisation() {
+        let job = row(r#"{"id":7,"batch":"b","version":2,"input":{"n":123456789012345678901},"metadata":[1]}"#);
+        assert_eq!((job.subject.id.as_str(), job.subject.version.as_deref()), ("7", Some("2")));
+        assert_eq!(Submission::from_message(&serde_json::to_vec(&job).unwrap()).unwrap().job, job);
+        assert!(job.document.text().contains("123456789012345678901"));
+    }
+
+    #[test]
+    fn a_row_with_keys_of_its_own_is_the_input() {
+        for text in [r#"{"id":"t","url":"/t/1","subject":"Hi"}"#, r#"{"id":"t","content":"Hi","source":"mail"}"#] {
+            let job = row(text);
+            assert_eq!((job.subject.id.as_str(), job.document.text().as_ref()), ("t", text));
+        }
+    }
+
+    #[test]
+    fn rows_without_ids_differ_by_content_and_metadata() {
+        let id = |text| row(text).subject.id;
+        assert_eq!(id(r#"{"content":"a"}"#), id(r#""a""#));
+        assert_ne!(id(r#"{"content":"a","metadata":1}"#), id(r#"{"content":"a","metadata":2}"#));
+    }
+
+    #[test]
+    fn a_bad_row_names_its_line_and_its_cause() {
+        let deep = format!(r#"{{"id":"x","input":{}{}}}"#, "[".repeat(5000), "]".repeat(5000));
+        for (text, id, cause) in [
+            ("{\"id\": \"x\", ", "in.jsonl:3", "not a JSON object"),
+            ("[1, 2]", "in.jsonl:3", "not a JSON object"),
+            (r#"{"id":"x"}"#, "x", "no document"),
+            (r#"{"id":"x","content":5}"#, "x", "`content`"),
+            (r#"{"id":1.5,"content":"a"}"#, "in.jsonl:3", "`id` must be"),
+            (r#"{"id":"x","content":"a","content":"b"}"#, "x", "twice"),
+            (r#"{"id":"x","content":"a","batch":"a.b"}"#, "x", "batch name"),
+            (&deep, "x", "recursion limit"),
+        ] {
+            let refusal = Submission::from_row(text, "in.jsonl:3").unwrap_err();
+            assert_eq!(refusal.subject.id, id);
+            let message = refusal.failure.message;
+            assert!(message.starts_with("in.jsonl:3: ") && message.contains(cause), "{message}");
+        }
+    }
+
+    #[test]
+    fn a_message_with_a_misspelt_key_is_refused_in_its_own_batch() {
+        let refusal = Submission::from_message(br#"{"id":"x","batch":"june","contnet":"a"}"#).unwrap_err();
+        assert_eq!(refusal.subject.batch.as_str(), "june");
+        assert!(refusal.failure.message.contains("did you mean `content`"));
+    }
+}

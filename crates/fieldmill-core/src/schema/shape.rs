@@ -1,0 +1,380 @@
+//! The outline of a schema: which types stand where.
+//!
+//! Translation and repair work on this outline. It may accept more than the schema does, never decides validity,
+//! and gives up to [`Kind::Any`] where a schema is too involved.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use serde_json::{Map, Value, json};
+
+use super::limits::{find_subschema, subschemas};
+
+/// Keywords that narrow a value without changing its outline.
+const CONSTRAINTS: [&str; 15] = [
+    "format",
+    "pattern",
+    "minLength",
+    "maxLength",
+    "minimum",
+    "maximum",
+    "exclusiveMinimum",
+    "exclusiveMaximum",
+    "multipleOf",
+    "minItems",
+    "maxItems",
+    "uniqueItems",
+    "minProperties",
+    "maxProperties",
+    "propertyNames",
+];
+const STRUCTURE: [&str; 11] = [
+    "type",
+    "enum",
+    "const",
+    "properties",
+    "required",
+    "additionalProperties",
+    "items",
+    "prefixItems",
+    "allOf",
+    "anyOf",
+    "oneOf",
+];
+/// Merging `allOf` into unions multiplies; past this much work or depth the outline says `Any`.
+const MAX_STEPS: u32 = 200_000;
+const MAX_NESTING: u32 = 150;
+
+#[derive(Debug)]
+pub(crate) struct Shapes {
+    pub root: Shape,
+    /// What [`Kind::Ref`] points at, with a name for each.
+    pub definitions: Vec<(String, Shape)>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Shape {
+    pub kind: Kind,
+    pub description: Option<String>,
+    pub constraints: Map<String, Value>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) enum Kind {
+    #[default]
+    Any,
+    Null,
+    Boolean,
+    Integer,
+    Number,
+    String,
+    Enum(Vec<Value>),
+    List(Box<Shape>),
+    Tuple(Vec<Shape>),
+    Record(Record),
+    /// An object whose keys are data.
+    Map(Box<Shape>),
+    Union(Vec<Shape>),
+    Ref(usize),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Record {
+    pub fields: Vec<Field>,
+    pub others: Others,
+}
+
+/// What a record says about keys that it does not name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Others {
+    Forbidden,
+    Tolerated,
+    /// They have a schema, so they are part of the answer.
+    Wanted,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Field {
+    pub name: String,
+    pub shape: Shape,
+    pub required: bool,
+}
+
+impl Record {
+    pub fn field(&self, name: &str) -> Option<&Field> {
+        self.fields.iter().find(|field| field.name == name)
+    }
+}
+
+impl From<Kind> for Shape {
+    fn from(kind: Kind) -> Self {
+        Self { kind, ..Self::default() }
+    }
+}
+
+impl Shapes {
+    pub fn new(schema: &Value) -> Self {
+        let mut builder =
+            Builder { root: schema, definitions: Vec::new(), indices: HashMap::new(), steps: 0, nesting: 0 };
+        let root = builder.shape(schema);
+        Self { root, definitions: builder.definitions }
+    }
+
+    /// The kind behind any references.
+    pub fn kind<'a>(&'a self, mut shape: &'a Shape) -> &'a Kind {
+        for _ in 0..=self.definitions.len() {
+            match shape.kind {
+                Kind::Ref(index) => shape = &self.definitions[index].1,
+                _ => return &shape.kind,
+            }
+        }
+        &Kind::Any
+    }
+
+    /// The kinds that `shape` offers, with unions opened.
+    pub fn alternatives<'a>(&'a self, shape: &'a Shape) -> Vec<&'a Kind> {
+        let (mut found, mut seen, mut open) = (Vec::new(), Vec::new(), vec![shape]);
+        while let Some(shape) = open.pop() {
+            match self.kind(shape) {
+                kind if seen.contains(&std::ptr::from_ref(kind)) => {}
+                kind @ Kind::Union(branches) => {
+                    seen.push(kind);
+                    open.extend(branches.iter().rev());
+                }
+                kind => found.push(kind),
+            }
+        }
+        found
+    }
+
+    pub fn allows_null(&self, shape: &Shape) -> bool {
+        self.alternatives(shape).into_iter().any(|kind| match kind {
+            Kind::Enum(values) => values.contains(&Value::Null),
+            kind => matches!(kind, Kind::Null | Kind::Any),
+        })
+    }
+
+    /// Whether any record in the schema has a field of this name.
+    pub fn has_field(&self, name: &str) -> bool {
+        fn has(shape: &Shape, name: &str) -> bool {
+            match &shape.kind {
+                Kind::Record(record) => {
+                    record.fields.iter().any(|field| field.name.eq_ignore_ascii_case(name) || has(&field.shape, name))
+                }
+                Kind::List(inner) | Kind::Map(inner) => has(inner, name),
+                Kind::Tuple(inner) | Kind::Union(inner) => inner.iter().any(|inner| has(inner, name)),
+                _ => false,
+            }
+        }
+        has(&self.root, name) || self.definitions.iter().any(|(_, shape)| has(shape, name))
+    }
+}
+
+/// The part of `root` that a reference names: by pointer, by anchor, or by `$id` as TypeBox writes it.
+pub(super) fn resolve<'a>(root: &'a Value, reference: &str) -> Option<&'a Value> {
+    let named = |within, keys: &[&str], name: &str| {
+        find_subschema(within, &|schema| keys.iter().any(|key| schema.get(key).is_some_and(|value| value == name)))
+    };
+    let (id, fragment) = reference.split_once('#').unwrap_or((reference, ""));
+    let document = if id.is_empty() { root } else { named(root, &["$id", "id"], id)? };
+    let pointer = percent_encoding::percent_decode_str(fragment).decode_utf8().ok()?;
+    document
+        .pointer(&pointer)
+        .or_else(|| named(document, &["$anchor", "$dynamicAnchor"], fragment))
+        .or_else(|| named(document, &["$id", "id"], reference))
+}
+
+struct Builder<'a> {
+    root: &'a Value,
+    definitions: Vec<(String, Shape)>,
+    indices: HashMap<*const Value, usize>,
+    steps: u32,
+    nesting: u32,
+}
+
+impl Builder<'_> {
+    fn shape(&mut self, schema: &Value) -> Shape {
+        self.steps += 1;
+        let Some(keys) = schema.as_object().filter(|_| self.steps < MAX_STEPS && self.nesting < MAX_NESTING) else {
+            return Shape::default();
+        };
+        self.nesting += 1;
+        let shape = self.shape_of(keys);
+        self.nesting -= 1;
+        shape
+    }
+
+    fn shape_of(&mut self, keys: &Map<String, Value>) -> Shape {
+        let description = keys.get("description").and_then(Value::as_str).map(str::to_owned);
+        let without = |key: &str| {
+            let mut rest = keys.clone();
+            rest.shift_remove(key);
+            rest
+        };
+        if let Some(reference) = keys.get("$ref").and_then(Value::as_str) {
+            let Some(target) = resolve(self.root, reference) else { return Shape::default() };
+            if STRUCTURE.iter().chain(&CONSTRAINTS).any(|key| keys.contains_key(*key)) {
+                return self.shape(&merge(without("$ref"), target));
+            }
+            return Shape { description, ..Kind::Ref(self.define(reference, target)).into() };
+        }
+        if let Some(Value::Array(parts)) = keys.get("allOf") {
+            let mut merged = Value::Object(without("allOf"));
+            for part in parts {
+                let Value::Object(so_far) = merged else { break };
+                merged = merge(so_far, part);
+            }
+            return self.shape(&merged);
+        }
+        for keyword in ["anyOf", "oneOf"] {
+            let Some(Value::Array(branches)) = keys.get(keyword) else { continue };
+            let mut shared = without(keyword);
+            shared.retain(|key, _| STRUCTURE.contains(&key.as_str()) || CONSTRAINTS.contains(&key.as_str()));
+            let branches = branches.iter().map(|branch| self.shape(&merge(shared.clone(), branch))).collect();
+            return Shape { description, ..union(branches) };
+        }
+        if let Some(values) =
+            keys.get("const").map(|value| vec![value.clone()]).or_else(|| keys.get("enum")?.as_array().cloned())
+        {
+            return Shape { description, ..Kind::Enum(values).into() };
+        }
+        let types: Vec<&str> = match keys.get("type") {
+            Some(Value::Array(names)) => names.iter().filter_map(Value::as_str).collect(),
+            Some(name) => Vec::from_iter(name.as_str()),
+            None if keys.contains_key("properties") => vec!["object"],
+            None if keys.contains_key("items") || keys.contains_key("prefixItems") => vec!["array"],
+            None => vec!["any"],
+        };
+        Shape { description, ..union(types.into_iter().map(|name| self.typed(name, keys)).collect()) }
+    }
+
+    fn define(&mut self, reference: &str, target: &Value) -> usize {
+        if let Some(index) = self.indices.get(&std::ptr::from_ref(target)) {
+            return *index;
+        }
+        let index = self.definitions.len();
+        let last_step = reference.rsplit('/').next().unwrap_or_default();
+        let name: String = last_step.chars().filter(char::is_ascii_alphanumeric).take(40).collect();
+        self.indices.insert(target, index);
+        self.definitions.push((format!("{name}_{index}"), Shape::default()));
+        self.definitions[index].1 = self.shape(target);
+        index
+    }
+
+    fn typed(&mut self, name: &str, keys: &Map<String, Value>) -> Shape {
+        let (kind, constraints) = match name {
+            "null" => (Kind::Null, &CONSTRAINTS[..0]),
+            "boolean" => (Kind::Boolean, &CONSTRAINTS[..0]),
+            "string" => (Kind::String, &CONSTRAINTS[..4]),
+            "integer" => (Kind::Integer, &CONSTRAINTS[4..9]),
+            "number" => (Kind::Number, &CONSTRAINTS[4..9]),
+            "array" => (self.array(keys), &CONSTRAINTS[9..12]),
+            "object" => (self.object(keys), &CONSTRAINTS[12..]),
+            _ => (Kind::Any, &CONSTRAINTS[..0]),
+        };
+        let constraints = constraints.iter().filter_map(|key| Some(((*key).to_owned(), keys.get(*key)?.clone())));
+        Shape { kind, description: None, constraints: constraints.collect() }
+    }
+
+    fn array(&mut self, keys: &Map<String, Value>) -> Kind {
+        match keys.get("prefixItems").or(keys.get("items")) {
+            Some(Value::Array(positions)) => {
+                Kind::Tuple(positions.iter().map(|position| self.shape(position)).collect())
+            }
+            items => Kind::List(Box::new(items.map(|items| self.shape(items)).unwrap_or_default())),
+        }
+    }
+
+    fn object(&mut self, keys: &Map<String, Value>) -> Kind {
+        let required: Vec<&str> =
+            keys.get("required").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str).collect();
+        let declared = keys.get("properties").and_then(Value::as_object);
+        let mut fields: Vec<Field> = (declared.into_iter().flatten())
+            .filter(|(_, schema)| **schema != Value::Bool(false))
+            .map(|(name, schema)| Field {
+                name: name.clone(),
+                shape: self.shape(schema),
+                required: required.contains(&name.as_str()),
+            })
+            .collect();
+
+        // Fields that only `required` or a condition names must not be shut out of the answer.
+        let whole = Value::Object(
+            keys.iter().filter(|(key, _)| *key != "properties").map(|(k, v)| (k.clone(), v.clone())).collect(),
+        );
+        let conditional = subschemas(&whole, &["then", "else", "dependentSchemas", "dependencies"])
+            .flat_map(|schema| schema.get("properties").and_then(Value::as_object).into_iter().flat_map(Map::keys));
+        for name in required.iter().copied().chain(conditional.map(String::as_str)) {
+            if !declared.is_some_and(|declared| declared.contains_key(name))
+                && !fields.iter().any(|field| field.name == name)
+            {
+                fields.push(Field {
+                    name: name.to_owned(),
+                    shape: Shape::default(),
+                    required: required.contains(&name),
+                });
+            }
+        }
+
+        let rest = keys.get("additionalProperties").or(keys.get("unevaluatedProperties"));
+        let has_content = |schema: &&Value| schema.as_object().is_some_and(|keys| !keys.is_empty());
+        let values: Vec<&Value> = subschemas(&whole, &["patternProperties"]).chain(rest.filter(has_content)).collect();
+        let others = match rest {
+            _ if !values.is_empty() => Others::Wanted,
+            Some(Value::Bool(false)) => Others::Forbidden,
+            _ => Others::Tolerated,
+        };
+        if fields.is_empty() && others != Others::Forbidden {
+            return Kind::Map(Box::new(union(values.into_iter().map(|schema| self.shape(schema)).collect())));
+        }
+        Kind::Record(Record { fields, others })
+    }
+}
+
+/// A union of literals, as TypeBox and schemars write an enum, becomes one enum.
+fn union(mut branches: Vec<Shape>) -> Shape {
+    if branches.len() <= 1 {
+        return branches.pop().unwrap_or_default();
+    }
+    let literals = branches.iter().map(|branch| match &branch.kind {
+        Kind::Enum(values) if branch.description.is_none() => Some(values.clone()),
+        _ => None,
+    });
+    match literals.collect::<Option<Vec<_>>>() {
+        Some(values) => Kind::Enum(values.concat()).into(),
+        None => Kind::Union(branches).into(),
+    }
+}
+
+/// One schema that asks for what both do, as far as the outline is concerned.
+fn merge(mut into: Map<String, Value>, other: &Value) -> Value {
+    let mut deferred = Vec::new();
+    for (key, theirs) in other.as_object().into_iter().flatten() {
+        match (key.as_str(), into.get_mut(key), theirs) {
+            (_, None, _) => drop(into.insert(key.clone(), theirs.clone())),
+            ("required" | "allOf", Some(Value::Array(mine)), Value::Array(theirs)) => {
+                mine.extend(theirs.iter().cloned())
+            }
+            ("properties", Some(Value::Object(mine)), Value::Object(theirs)) => {
+                for (name, schema) in theirs {
+                    let both = mine
+                        .get(name)
+                        .map_or(Cow::Borrowed(schema), |first| Cow::Owned(json!({"allOf": [first, schema]})));
+                    mine.insert(name.clone(), both.into_owned());
+                }
+            }
+            ("items", Some(mine @ Value::Object(_)), _) => *mine = json!({"allOf": [mine, theirs]}),
+            ("type", Some(mine @ Value::Array(_)), Value::String(_)) | ("enum", Some(mine), _) => {
+                *mine = theirs.clone()
+            }
+            ("$ref", Some(_), _) => deferred.push(json!({"$ref": theirs})),
+            _ => {}
+        }
+    }
+    if !deferred.is_empty()
+        && let Value::Array(parts) = into.entry("allOf").or_insert(json!([]))
+    {
+        parts.extend(deferred);
+    }
+    Value::Object(into)
+}

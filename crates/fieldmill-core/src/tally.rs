@@ -1,0 +1,52 @@
+//! Counting results.
+
+use serde::{Deserialize, Serialize};
+
+/// Which count a result goes under.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Succeeded,
+    /// The default value stood in for a record.
+    Defaulted,
+    Failed,
+    Cancelled,
+}
+
+impl Verdict {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Succeeded => "succeeded",
+            Self::Defaulted => "defaulted",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tally {
+    pub succeeded: u64,
+    pub defaulted: u64,
+    pub failed: u64,
+    pub cancelled: u64,
+}
+
+impl Tally {
+    pub fn add(&mut self, verdict: Verdict) {
+        *match verdict {
+            Verdict::Succeeded => &mut self.succeeded,
+            Verdict::Defaulted => &mut self.defaulted,
+            Verdict::Failed => &mut self.failed,
+            Verdict::Cancelled => &mut self.cancelled,
+        } += 1;
+    }
+
+    pub fn finished(&self) -> u64 {
+        self.succeeded + self.defaulted + self.unsuccessful()
+    }
+
+    /// Results without an output.
+    pub fn unsuccessful(&self) -> u64 {
+        self.failed + self.cancelled
+    }
+}

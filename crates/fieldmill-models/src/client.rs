@@ -1,0 +1,225 @@
+//! Making one call to one model.
+
+use std::error::Error as _;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use fieldmill_core::{Usage, Usd};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
+use serde_json::Value;
+
+use crate::classify::Complaint;
+use crate::wire::{self, Manners, Parsed};
+use crate::{Answer, Bill, CallError, Encoded, Fault, Model, ProviderKind, Request, headers};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Servers and load balancers close idle connections after as little as five seconds, and a request that meets
+/// the close cannot be told from one that was lost.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+const MAX_RESPONSE_BYTES: usize = 16 * 1024 * 1024;
+/// What a provider may add to a prompt: its chat template, and its own wording around a schema.
+const HIDDEN_INPUT_TOKENS: u64 = 256;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ClientError {
+    #[error(
+        "{model} needs a key: set {variable}. To try Fieldmill without one, use `model: local` in the extractor \
+         (or `--model local`) in a build with `--features local`"
+    )]
+    MissingKey { model: String, variable: String },
+    #[error("{0} holds characters that no key has: set it again")]
+    MalformedKey(String),
+    #[error("the model `local` is not in this build: build with `--features local`")]
+    LocalNotBuilt,
+    #[error("cannot set up HTTPS: {0}; install the system's CA certificates")]
+    Tls(String),
+}
+
+pub struct Client {
+    model: Model,
+    transport: Transport,
+    /// What the provider's refusals have shown that it takes.
+    manners: Mutex<Manners>,
+}
+
+enum Transport {
+    Http {
+        http: reqwest::Client,
+        url: reqwest::Url,
+        key: Option<String>,
+    },
+    #[cfg(feature = "local")]
+    Local(crate::local::Embedded),
+}
+
+impl Client {
+    /// Reads the key from the environment. Nothing is sent yet.
+    pub fn new(model: Model) -> Result<Self, ClientError> {
+        let transport = match model.provider.kind {
+            #[cfg(feature = "local")]
+            ProviderKind::Local => Transport::Local(crate::local::Embedded::new(&model)),
+            #[cfg(not(feature = "local"))]
+            ProviderKind::Local => return Err(ClientError::LocalNotBuilt),
+            _ => http_transport(&model)?,
+        };
+        Ok(Self { manners: Mutex::new(Manners::of(&model)), model, transport })
+    }
+
+    /// The address and body that `model` would be sent. It needs no key.
+    pub fn preview(model: &Model, request: &Request<'_>) -> (String, Vec<u8>) {
+        let mut url = wire::url(model);
+        let _ = (url.set_username(""), url.set_password(None));
+        (url.into(), wire::encode(model, Manners::of(model), request))
+    }
+
+    pub fn encode(&self, request: &Request<'_>) -> Encoded {
+        let manners = *self.manners.lock().unwrap_or_else(PoisonError::into_inner);
+        let body = wire::encode(&self.model, manners, request);
+        let Request { max_output_tokens, cache, .. } = *request;
+        // No tokenizer makes more than one token of a byte.
+        let most_input = body.len() as u64 + HIDDEN_INPUT_TOKENS;
+        let cost_bound = self
+            .model
+            .prices
+            .map_or(Usd::default(), |prices| prices.bound(most_input, max_output_tokens.into(), cache));
+        Encoded { body, max_output_tokens, cost_bound, has_schema: request.schema.is_some(), cache, manners }
+    }
+
+    pub async fn call(&self, mut request: Encoded) -> Result<Answer, CallError> {
+        let body = std::mem::take(&mut request.body);
+        let (http, url, key) = match &self.transport {
+            Transport::Http { http, url, key } => (http, url, key.as_deref()),
+            #[cfg(feature = "local")]
+            Transport::Local(embedded) => return embedded.call(body).await,
+        };
+        let (status, headers, body) = exchange(http.post(url.clone()).body(body)).await?;
+
+        let (parsed, bill) = match wire::parse(self.model.provider.kind, &body).filter(|_| status == 200) {
+            Some((parsed, usage)) => {
+                (parsed, usage.map_or(Bill::Unknown, |usage| Bill::Known(self.priced(usage, &request))))
+            }
+            None => (Parsed::Error(error_in(&body)), if status == 200 { Bill::Unknown } else { Bill::Free }),
+        };
+        match parsed {
+            Parsed::Reply { text, thinking, finish } => {
+                Ok(Answer { text, thinking, finish, bill, stated_limits: headers::stated_limits(&headers) })
+            }
+            Parsed::Error(error) => {
+                let complaint = Complaint::new(status, &headers, redact(error, key));
+                let fault = self.adapt(&complaint, request.manners);
+                let fault = fault.unwrap_or_else(|| {
+                    complaint.into_fault(self.model.provider.api_key_env.as_deref(), request.has_schema)
+                });
+                // Only a failure after the model may have started can have cost anything unseen.
+                let is_free = bill == Bill::Unknown && !matches!(fault, Fault::Unavailable { .. });
+                Err(CallError { fault, bill: if is_free { Bill::Free } else { bill } })
+            }
+        }
+    }
+
+    /// A cost that the provider reports stands; otherwise it follows from the prices, if there are any.
+    fn priced(&self, usage: Usage, request: &Encoded) -> Usage {
+        let listed = || self.model.prices.map(|prices| prices.cost(&usage, request.cache));
+        Usage { cost_usd: usage.cost_usd.or_else(listed), ..usage }
+    }
+
+    /// Learns from a refused parameter. `used` is what the refused request was encoded with.
+    fn adapt(&self, complaint: &Complaint, used: Manners) -> Option<Fault> {
+        let learn = used.lesson(complaint).filter(|_| complaint.is_bad_request())?;
+        let mut manners = self.manners.lock().unwrap_or_else(PoisonError::into_inner);
+        let before = *manners;
+        learn(&mut manners);
+        if *manners != before {
+            tracing::warn!(
+                model = self.model.key(),
+                "changing a parameter that the provider refused: {}",
+                complaint.message
+            );
+        }
+        Some(Fault::Adapted)
+    }
+}
+
+fn http_transport(model: &Model) -> Result<Transport, ClientError> {
+    let provider = &model.provider;
+    let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
+    if provider.kind == ProviderKind::Anthropic {
+        headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
+    }
+    let mut key = None;
+    if let Some(variable) = &provider.api_key_env {
+        let secret = std::env::var(variable).unwrap_or_default().trim().to_owned();
+        if secret.is_empty() {
+            return Err(ClientError::MissingKey { model: model.key(), variable: variable.clone() });
+        }
+        let (name, value) = match provider.kind {
+            ProviderKind::Azure => ("api-key", secret.clone()),
+            ProviderKind::Anthropic => ("x-api-key", secret.clone()),
+            ProviderKind::Gemini => ("x-goog-api-key", secret.clone()),
+            _ => ("authorization", format!("Bearer {secret}")),
+        };
+        let mut value = HeaderValue::try_from(value).map_err(|_| ClientError::MalformedKey(variable.clone()))?;
+        value.set_sensitive(true);
+        headers.insert(name, value);
+        key = Some(secret);
+    }
+    // A redirect would take the key along. The deadline is on the whole call, as padding defeats an idle timeout.
+    let mut builder = reqwest::Client::builder()
+        .user_agent(concat!("fieldmill/", env!("CARGO_PKG_VERSION")))
+        .default_headers(headers)
+        .redirect(reqwest::redirect::Policy::none())
+        .connect_timeout(CONNECT_TIMEOUT)
+        .pool_idle_timeout(IDLE_TIMEOUT)
+        .timeout(provider.timeout);
+    if provider.base_url.scheme() == "http" {
+        // Reading the system's certificates is the slowest part of starting up.
+        builder = builder.tls_certs_only([]);
+    }
+    let http = builder.build().map_err(|error| ClientError::Tls(describe(error)))?;
+    Ok(Transport::Http { http, url: wire::url(model), key })
+}
+
+async fn exchange(request: reqwest::RequestBuilder) -> Result<(u16, HeaderMap, Vec<u8>), CallError> {
+    let unavailable = |cause, bill| CallError { fault: Fault::Unavailable { cause, retry_after: None }, bill };
+    let lost = |error: reqwest::Error| {
+        let bill = if error.is_connect() { Bill::Free } else { Bill::Unknown };
+        unavailable(describe(error), bill)
+    };
+    let mut response = request.send().await.map_err(lost)?;
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(lost)? {
+        body.extend_from_slice(&chunk);
+        if body.len() > MAX_RESPONSE_BYTES {
+            return Err(unavailable(format!("the response is longer than {MAX_RESPONSE_BYTES} bytes"), Bill::Unknown));
+        }
+    }
+    Ok((response.status().as_u16(), std::mem::take(response.headers_mut()), body))
+}
+
+/// The error with its causes, and without the URL, which may hold a password.
+fn describe(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let causes = std::iter::successors(error.source(), |cause| (*cause).source());
+    causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}"))
+}
+
+fn error_in(body: &[u8]) -> Value {
+    match serde_json::from_slice::<Value>(body) {
+        Ok(mut json) => json.get_mut("error").map(Value::take).unwrap_or(json),
+        Err(_) if body.trim_ascii().is_empty() => "the response is empty".into(),
+        Err(_) => String::from_utf8_lossy(body).into(),
+    }
+}
+
+/// Some servers repeat the key in their complaint about it.
+fn redact(error: Value, key: Option<&str>) -> Value {
+    match (error, key) {
+        // A short placeholder, as local servers take, is no secret and is part of too many words.
+        (Value::String(text), Some(key)) if key.len() >= 8 => text.replace(key, "[key]").into(),
+        (Value::Array(items), _) => items.into_iter().map(|item| redact(item, key)).collect(),
+        (Value::Object(members), _) => {
+            Value::Object(members.into_iter().map(|(name, value)| (name, redact(value, key))).collect())
+        }
+        (other, _) => other,
+    }
+}
