@@ -1,0 +1,79 @@
+//! One per-minute limit, of requests or of tokens.
+//!
+//! governor has no refunds and refuses more than its burst at once. So a call is charged as it goes out and the next
+//! call waits for the charge, in pieces: any size fits, and a correction is just a change in what is owed.
+
+use std::num::{NonZeroU32, NonZeroU64};
+use std::time::Duration;
+
+use governor::clock::Clock;
+use governor::{DefaultDirectRateLimiter, Quota};
+
+use super::BURST;
+use crate::Share;
+
+/// A process takes this much time's worth from the fleet's limit at once, to save round trips at high rates.
+const BLOCKS_PER_MINUTE: u64 = 6000;
+
+#[derive(Default)]
+pub(super) struct Bucket {
+    limit: Option<Limit>,
+    /// Used, and not yet paced by this process.
+    owed: i64,
+    /// Granted by the fleet, and not yet used.
+    allowance: i64,
+}
+
+struct Limit {
+    per_minute: NonZeroU64,
+    burst: NonZeroU32,
+    limiter: DefaultDirectRateLimiter,
+}
+
+impl Limit {
+    fn new(per_minute: NonZeroU64) -> Self {
+        let period = Duration::from_nanos(60_000_000_000u64.div_ceil(per_minute.get()));
+        let burst = NonZeroU32::new((BURST.as_nanos() / period.as_nanos()) as u32).unwrap_or(NonZeroU32::MIN);
+        let quota = Quota::with_period(period).expect("the period is at least a nanosecond").allow_burst(burst);
+        Self { per_minute, burst, limiter: DefaultDirectRateLimiter::direct(quota) }
+    }
+}
+
+impl Bucket {
+    /// `correction` is what earlier calls used beyond their reservations.
+    pub fn update(&mut self, per_minute: Option<NonZeroU64>, correction: i64) {
+        if per_minute != self.limit.as_ref().map(|limit| limit.per_minute) {
+            *self = Self { limit: per_minute.map(Limit::new), ..Self::default() };
+        }
+        self.charge(correction);
+    }
+
+    pub fn charge(&mut self, amount: i64) {
+        // Refunds may not pile up into a burst.
+        let Some(most_credit) = self.limit.as_ref().map(|limit| i64::from(limit.burst.get())) else { return };
+        self.owed = (self.owed + amount).max(-most_credit);
+        self.allowance = (self.allowance - amount).min(most_credit);
+    }
+
+    /// Waits until all that is owed is paid, and one unit more, so that an idle bucket's first call starts the clock.
+    pub async fn pace(&mut self) {
+        let Some(Limit { burst, limiter, .. }) = &self.limit else { return };
+        while let Some(piece) = NonZeroU32::new((self.owed + 1).clamp(0, i64::from(burst.get().div_ceil(4))) as u32) {
+            match limiter.check_n(piece) {
+                Ok(Err(not_until)) => tokio::time::sleep(not_until.wait_time_from(limiter.clock().now())).await,
+                _ => self.owed -= i64::from(piece.get()),
+            }
+        }
+    }
+
+    /// What to ask of the fleet before using `amount`.
+    pub fn shortfall(&self, amount: u64) -> Option<Share> {
+        let per_minute = self.limit.as_ref()?.per_minute;
+        let missing = u64::try_from(amount as i64 - self.allowance).ok().filter(|missing| *missing > 0)?;
+        Some(Share { amount: missing.max(per_minute.get() / BLOCKS_PER_MINUTE), per_minute })
+    }
+
+    pub fn grant(&mut self, share: Option<Share>) {
+        self.allowance += share.map_or(0, |share| share.amount as i64);
+    }
+}

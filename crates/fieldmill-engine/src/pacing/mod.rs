@@ -1,0 +1,287 @@
+//! When a call to a model may go out.
+
+mod bucket;
+mod health;
+
+use std::num::NonZeroU32;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use bucket::Bucket;
+use fieldmill_core::{ErrorTag, Failure};
+use fieldmill_models::{Answer, Bill, Encoded, Fault, Limits, Model, ProviderKind, StatedLimits};
+use health::{Health, Verdict};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::{Ask, SharedLimits};
+
+/// How far ahead of an even pace calls may run. Providers enforce minute limits over as little as a second.
+pub const BURST: Duration = Duration::from_millis(200);
+/// A waiting call looks again this often, since an answer to another may have ended the wait.
+const RECHECK: Duration = Duration::from_millis(50);
+/// English text and JSON, until the provider's own counts say otherwise.
+const TYPICAL_TOKENS_PER_BYTE: f64 = 0.25;
+const FIRST_OUTPUT_GUESS: f64 = 256.0;
+
+static TICKETS: AtomicU64 = AtomicU64::new(0);
+
+/// Paces all of a process's calls to one model.
+pub(crate) struct Pacer {
+    key: String,
+    configured: Limits,
+    context_tokens: Option<u64>,
+    counts_output_cap: bool,
+    /// Calls pass one at a time, in order of arrival.
+    gate: tokio::sync::Mutex<Gate>,
+    state: Mutex<State>,
+    places: Option<Arc<Semaphore>>,
+    slots: Arc<Semaphore>,
+    shared: Option<Arc<dyn SharedLimits>>,
+}
+
+#[derive(Default)]
+struct Gate {
+    requests: Bucket,
+    tokens: Bucket,
+}
+
+struct State {
+    health: Health,
+    stated: StatedLimits,
+    tokens_per_byte: Average,
+    output_tokens: Average,
+    /// Requests and tokens used beyond what was reserved for them, not yet passed to the buckets.
+    corrections: (i64, i64),
+}
+
+/// The mean of the first few values, then a moving average.
+struct Average {
+    value: f64,
+    count: u32,
+}
+
+impl Average {
+    fn add(&mut self, value: f64) {
+        self.count = (self.count + 1).min(20);
+        self.value += (value - self.value) / f64::from(self.count);
+    }
+}
+
+/// Leave to make one call. Report how it went, so that the reservation is settled.
+pub(crate) struct Permit<'a> {
+    pacer: &'a Pacer,
+    body_bytes: usize,
+    reserved_tokens: u64,
+    _ticket: Option<Ticket<'a>>,
+    _place: Option<OwnedSemaphorePermit>,
+    _slot: OwnedSemaphorePermit,
+}
+
+/// A place among the fleet's calls in flight.
+struct Ticket<'a> {
+    pacer: &'a Pacer,
+    number: u64,
+}
+
+impl Drop for Ticket<'_> {
+    fn drop(&mut self) {
+        self.pacer.shared.iter().for_each(|shared| shared.release(&self.pacer.key, self.number));
+    }
+}
+
+impl Pacer {
+    pub fn new(model: &Model, slots: Arc<Semaphore>, shared: Option<Arc<dyn SharedLimits>>) -> Self {
+        // Each process has its own embedded model, and one call already uses every core.
+        let is_embedded = model.provider.kind == ProviderKind::Local;
+        let places = if is_embedded { Some(NonZeroU32::MIN) } else { model.limits.max_concurrency };
+        Self {
+            key: model.key(),
+            configured: model.limits,
+            context_tokens: model.context_tokens,
+            counts_output_cap: model.provider.counts_output_cap,
+            gate: tokio::sync::Mutex::default(),
+            state: Mutex::new(State {
+                health: Health::new(Instant::now()),
+                stated: StatedLimits::default(),
+                tokens_per_byte: Average { value: TYPICAL_TOKENS_PER_BYTE, count: 0 },
+                output_tokens: Average { value: FIRST_OUTPUT_GUESS, count: 0 },
+                corrections: (0, 0),
+            }),
+            places: places.map(|places| Arc::new(Semaphore::new(places.get() as usize))),
+            slots,
+            shared: shared.filter(|_| !is_embedded),
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Refuses a request that no amount of waiting would make room for.
+    pub fn check_fits(&self, request: &Encoded) -> Result<(), Failure> {
+        let tokens = (request.body.len() as f64 * TYPICAL_TOKENS_PER_BYTE) as u64;
+        let refuse = |limit: u64, setting: &str| {
+            let message = format!(
+                "the request has about {tokens} tokens, too many for `{setting}` of {} ({limit}): raise that or split the document",
+                self.key
+            );
+            Err(Failure::new(ErrorTag::DocumentTooLargeError, message))
+        };
+        match (self.configured.tokens_per_minute, self.context_tokens) {
+            (Some(limit), _) if tokens > limit.get() => refuse(limit.get(), "tokens_per_minute"),
+            // Going over the context loses text in silence, so this allows for text that is half again as dense.
+            (_, Some(limit)) if tokens * 3 / 2 > limit => refuse(limit, "context_tokens"),
+            _ => Ok(()),
+        }
+    }
+
+    /// Waits until `request` may go out. `None` if the model is down and the caller `may_divert` to another.
+    pub async fn admit(&self, request: &Encoded, is_probe: bool, may_divert: bool) -> Option<Permit<'_>> {
+        // A probe must not stand in line behind the calls that are waiting for its verdict.
+        let mut gate = if is_probe { None } else { Some(self.gate.lock().await) };
+        let place = match &self.places {
+            Some(places) => places.clone().acquire_owned().await.ok(),
+            None => None,
+        };
+        let (mut reserved_tokens, mut ticket) = (0, None);
+        if let Some(gate) = &mut gate {
+            self.wait_until_healthy(may_divert).await?;
+            (reserved_tokens, ticket) = self.reserve(gate, request).await;
+        }
+        // The slot comes last, so that a throttled model keeps none from the others.
+        let slot = loop {
+            let slot = self.slots.clone().acquire_owned().await.ok()?;
+            let Some(wait) = self.state().health.cool_down_left(Instant::now()) else { break slot };
+            drop(slot);
+            tokio::time::sleep(wait).await;
+        };
+        Some(Permit {
+            pacer: self,
+            body_bytes: request.body.len(),
+            reserved_tokens,
+            _ticket: ticket,
+            _place: place,
+            _slot: slot,
+        })
+    }
+
+    async fn wait_until_healthy(&self, may_divert: bool) -> Option<()> {
+        loop {
+            let verdict = self.state().health.admit(Instant::now());
+            match verdict {
+                Verdict::Go => return Some(()),
+                Verdict::Down(_) if may_divert => return None,
+                Verdict::Down(wait) | Verdict::Wait(wait) => tokio::time::sleep(wait.min(RECHECK)).await,
+            }
+        }
+    }
+
+    async fn reserve(&self, gate: &mut Gate, request: &Encoded) -> (u64, Option<Ticket<'_>>) {
+        let tokens = {
+            let mut state = self.state();
+            let (extra_requests, extra_tokens) = std::mem::take(&mut state.corrections);
+            gate.requests
+                .update(self.configured.requests_per_minute.or(state.stated.requests_per_minute), extra_requests);
+            gate.tokens.update(self.configured.tokens_per_minute.or(state.stated.tokens_per_minute), extra_tokens);
+            let cap = f64::from(request.max_output_tokens);
+            let output = if self.counts_output_cap { cap } else { state.output_tokens.value.min(cap) };
+            (request.body.len() as f64 * state.tokens_per_byte.value + output).ceil() as u64
+        };
+        gate.requests.pace().await;
+        gate.tokens.pace().await;
+
+        let mut ticket = None;
+        if let Some(shared) = &self.shared {
+            let place = self.configured.max_concurrency.map(|limit| (TICKETS.fetch_add(1, Ordering::Relaxed), limit));
+            // Made before asking, so that the place is given back even if this wait is dropped halfway.
+            ticket = place.map(|(number, _)| Ticket { pacer: self, number });
+            let ask = Ask { requests: gate.requests.shortfall(1), tokens: gate.tokens.shortfall(tokens), place };
+            while ask != Ask::default()
+                && let Err(wait) = shared.take(&self.key, ask).await
+            {
+                tokio::time::sleep(wait).await;
+            }
+            gate.requests.grant(ask.requests);
+            gate.tokens.grant(ask.tokens);
+        }
+        gate.requests.charge(1);
+        gate.tokens.charge(tokens as i64);
+        (tokens, ticket)
+    }
+
+    pub fn cool_down(&self, wait: Duration) {
+        self.state().health.cool_down(Instant::now() + wait);
+    }
+
+    /// How many calls the model has answered.
+    pub fn answers(&self) -> u64 {
+        self.state().health.answers()
+    }
+
+    /// Whether the model has answered since it had given `answers`, and fails few other calls.
+    pub fn is_well_since(&self, answers: u64) -> bool {
+        self.state().health.is_well_since(answers)
+    }
+
+    pub fn has_only_failed_for(&self, span: Duration) -> bool {
+        self.state().health.has_only_failed_for(span, Instant::now())
+    }
+
+    /// Whether a job with this many failed calls should now send a probe.
+    pub fn take_probe(&self, answers: u64, failed_calls: u32) -> bool {
+        self.state().health.take_probe(answers, failed_calls, Instant::now())
+    }
+}
+
+impl Permit<'_> {
+    /// No call was made after all.
+    pub fn unused(self) {
+        let mut state = self.pacer.state();
+        state.corrections.0 -= 1;
+        state.corrections.1 -= self.reserved_tokens as i64;
+    }
+
+    pub fn answered(self, answer: &Answer) {
+        let mut state = self.pacer.state();
+        if state.health.handle_answer(Instant::now()) {
+            tracing::info!(model = self.pacer.key, "the model is answering again");
+        }
+        state.learn(answer.stated_limits);
+        if let Bill::Known(usage) = answer.bill {
+            state.tokens_per_byte.add(usage.input_tokens as f64 / self.body_bytes as f64);
+            state.output_tokens.add(usage.output_tokens as f64);
+            if !self.pacer.counts_output_cap {
+                state.corrections.1 += usage.total_tokens().min(u32::MAX.into()) as i64 - self.reserved_tokens as i64;
+            }
+        }
+    }
+
+    /// `is_first_try` is false for a job that has been failing, whose failures say little about the model.
+    pub fn failed(self, fault: &Fault, is_first_try: bool) {
+        let (pacer, now) = (self.pacer, Instant::now());
+        let mut state = pacer.state();
+        match fault {
+            Fault::Throttled { retry_after, stated_limits } => {
+                state.learn(*stated_limits);
+                if let Some(wait) = state.health.handle_throttle(*retry_after, now) {
+                    tracing::debug!(model = pacer.key, ?wait, "throttled");
+                    pacer.shared.iter().for_each(|shared| shared.cool_down(&pacer.key, wait));
+                }
+            }
+            Fault::Unavailable { cause, .. } => {
+                if state.health.handle_failure(is_first_try, now) {
+                    tracing::warn!(model = pacer.key, "waiting for the model: {cause}");
+                }
+            }
+            Fault::Blocked(_) | Fault::Rejected(_) | Fault::SchemaRefused(_) | Fault::Adapted => {}
+        }
+    }
+}
+
+impl State {
+    fn learn(&mut self, stated: StatedLimits) {
+        self.stated.requests_per_minute = stated.requests_per_minute.or(self.stated.requests_per_minute);
+        self.stated.tokens_per_minute = stated.tokens_per_minute.or(self.stated.tokens_per_minute);
+    }
+}

@@ -1,0 +1,98 @@
+//! One extractor's way to one model.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use fieldmill_core::{CacheRetention, Extractor, Framing, OutputCap, Prompt};
+use fieldmill_models::{Client, Model, Request};
+use tokio::sync::{Mutex, MutexGuard};
+
+use crate::metrics::CallLabels;
+use crate::pacing::Pacer;
+
+/// Refusals come back faster than this, so the first call can find them out for all the others.
+const SCOUT_HEAD_START: Duration = Duration::from_millis(500);
+
+pub(crate) struct Endpoint {
+    pub model: Model,
+    pub client: Client,
+    pub pacer: Arc<Pacer>,
+}
+
+pub(crate) struct Route {
+    pub endpoint: Arc<Endpoint>,
+    pub cap: OutputCap,
+    pub labels: CallLabels,
+    native: Option<Framing>,
+    prompted: Framing,
+    is_native_refused: AtomicBool,
+    is_scouted: AtomicBool,
+    scout: Mutex<()>,
+}
+
+impl Route {
+    pub fn new(endpoint: Arc<Endpoint>, extractor: &Extractor) -> Self {
+        let model = &endpoint.model;
+        let native = model.native_framing(extractor).and_then(|framing| {
+            let note = |reason: &_| tracing::info!(model = model.key(), "the schema goes in the prompt: {reason}");
+            framing.inspect_err(note).ok()
+        });
+        Self {
+            cap: model.output_cap(&extractor.definition().model),
+            labels: CallLabels::new(model, extractor.reference()),
+            native,
+            prompted: Framing::prompted(extractor.output_schema()),
+            is_native_refused: AtomicBool::new(false),
+            is_scouted: AtomicBool::new(false),
+            scout: Mutex::new(()),
+            endpoint,
+        }
+    }
+
+    pub fn framing(&self) -> &Framing {
+        self.native.as_ref().filter(|_| !self.is_native_refused.load(Ordering::Relaxed)).unwrap_or(&self.prompted)
+    }
+
+    pub fn give_up_native_output(&self, reason: &str) {
+        if !self.is_native_refused.swap(true, Ordering::Relaxed) {
+            tracing::warn!(model = self.endpoint.model.key(), "the schema goes in the prompt from now on: {reason}");
+        }
+    }
+
+    /// Lets the route's first call go ahead alone. That call holds the guard until it is answered.
+    pub async fn scout(&self) -> Option<MutexGuard<'_, ()>> {
+        let is_scouted = || self.is_scouted.load(Ordering::Relaxed);
+        if is_scouted() {
+            return None;
+        }
+        let guard = tokio::time::timeout(SCOUT_HEAD_START, self.scout.lock()).await;
+        guard.inspect_err(|_| self.mark_scouted()).ok().filter(|_| !is_scouted())
+    }
+
+    pub fn mark_scouted(&self) {
+        self.is_scouted.store(true, Ordering::Relaxed);
+    }
+}
+
+/// The request that `extractor` makes of `model` for one prompt.
+pub fn request_for<'a>(
+    extractor: &'a Extractor,
+    model: &Model,
+    framing: &'a Framing,
+    prompt: &'a Prompt<'a>,
+    max_output_tokens: u32,
+) -> Request<'a> {
+    let choice = &extractor.definition().model;
+    // A prompt that changes with each job would be written to the cache, at a premium, and never read.
+    let usual_cache = if extractor.has_placeholders() { CacheRetention::None } else { CacheRetention::Short };
+    Request {
+        prompt,
+        schema: framing.wire_schema(),
+        max_output_tokens,
+        reasoning: choice.reasoning.or(model.reasoning),
+        temperature: choice.temperature,
+        cache: choice.cache_retention.unwrap_or(usual_cache),
+        cache_key: &extractor.reference().version,
+    }
+}
