@@ -1,0 +1,135 @@
+//! Publishing with confirms, many callers' messages at a time.
+
+use std::sync::Arc;
+
+use lapin::options::{BasicPublishOptions, ConfirmSelectOptions};
+use lapin::types::ShortString;
+use lapin::{BasicProperties, Confirmation};
+use tokio::sync::{Mutex, mpsc, oneshot};
+
+use super::{Link, Session};
+use crate::error::{FleetError, Result};
+
+/// While one channel waits for its confirms, the others send.
+const CHANNELS: usize = 3;
+const MAX_GROUP: usize = 512;
+
+#[derive(Clone)]
+pub(crate) struct Outgoing {
+    /// Empty to send straight to the queue that `routing_key` names.
+    pub exchange: ShortString,
+    pub routing_key: ShortString,
+    pub properties: BasicProperties,
+    pub body: Arc<[u8]>,
+    /// False for a producer's own reply queue, which may be gone or full without that being Fieldmill's loss.
+    pub must_arrive: bool,
+}
+
+impl Outgoing {
+    pub fn to_queue(queue: ShortString, properties: BasicProperties, body: impl Into<Arc<[u8]>>) -> Self {
+        Self { exchange: "".into(), routing_key: queue, properties, body: body.into(), must_arrive: true }
+    }
+}
+
+type Order = (Arc<[Outgoing]>, oneshot::Sender<Result<()>>);
+
+pub(crate) struct Publisher(mpsc::UnboundedSender<Order>);
+
+impl Publisher {
+    pub fn new(link: &Arc<Link>) -> Self {
+        let (sender, orders) = mpsc::unbounded_channel();
+        let orders = Arc::new(Mutex::new(orders));
+        for _ in 0..CHANNELS {
+            tokio::spawn(serve(link.clone(), orders.clone()));
+        }
+        Self(sender)
+    }
+
+    /// Completes once the broker has stored all of `messages`. After an error, any of them may have been stored.
+    pub async fn publish(&self, messages: impl Into<Arc<[Outgoing]>>) -> Result<()> {
+        let (sender, confirmed) = oneshot::channel();
+        let _ = self.0.send((messages.into(), sender));
+        confirmed.await.unwrap_or_else(|_| Err(FleetError::Broker("the publisher has stopped".into())))
+    }
+}
+
+async fn serve(link: Arc<Link>, orders: Arc<Mutex<mpsc::UnboundedReceiver<Order>>>) {
+    let (mut session, mut group) = (None, Vec::new());
+    while orders.lock().await.recv_many(&mut group, MAX_GROUP).await > 0 {
+        group.retain(|(_, caller)| !caller.is_closed());
+        let sent = send(&link, &mut session, group.iter().flat_map(|(messages, _)| messages.iter())).await;
+        if sent.is_err() {
+            session = None;
+        }
+        for (messages, caller) in group.drain(..) {
+            let _ = caller.send(match &sent {
+                Ok(misses) => misses.judge(&messages),
+                Err(FleetError::Broker(cause)) => Err(FleetError::Broker(cause.clone())),
+                Err(error) => Err(FleetError::Broker(error.to_string())),
+            });
+        }
+    }
+}
+
+/// The routes, as exchange and key, on which some message of a group did not arrive.
+///
+/// A return carries no delivery tag, and lapin attaches it to whichever publish is confirmed next. So it is matched
+/// here by its route, once the whole group is confirmed.
+#[derive(Default)]
+struct Misses {
+    returned: Vec<(ShortString, ShortString)>,
+    refused: Vec<(ShortString, ShortString)>,
+}
+
+impl Misses {
+    fn judge(&self, messages: &[Outgoing]) -> Result<()> {
+        let missed = |routes: &[(ShortString, ShortString)]| {
+            let is_on = |message: &&Outgoing| {
+                routes.iter().any(|route| (&route.0, &route.1) == (&message.exchange, &message.routing_key))
+            };
+            messages
+                .iter()
+                .filter(|message| message.must_arrive)
+                .find(is_on)
+                .map(|message| message.routing_key.to_string())
+        };
+        match (missed(&self.returned), missed(&self.refused)) {
+            (Some(route), _) => Err(FleetError::Unroutable(route)),
+            (None, Some(route)) => {
+                Err(FleetError::Broker(format!("a queue refused a message to {route}; is it full?")))
+            }
+            (None, None) => Ok(()),
+        }
+    }
+}
+
+async fn send(link: &Link, session: &mut Option<Session>, messages: impl Iterator<Item = &Outgoing>) -> Result<Misses> {
+    let channel = match session.take().filter(|session| session.status().connected()) {
+        Some(open) => session.insert(open),
+        None => {
+            let fresh = link.session().await?;
+            fresh.confirm_select(ConfirmSelectOptions::default()).await?;
+            session.insert(fresh)
+        }
+    };
+    // Each publish completes when it is written to the socket; awaited together, they share the writes.
+    let publishes = messages.map(|message| async {
+        let Outgoing { exchange, routing_key, properties, body, must_arrive } = &*message;
+        let options = BasicPublishOptions { mandatory: *must_arrive, immediate: false };
+        let confirm =
+            channel.basic_publish(exchange.clone(), routing_key.clone(), options, body, properties.clone()).await?;
+        Ok::<_, lapin::Error>((exchange, routing_key, confirm.await?))
+    });
+    let mut misses = Misses::default();
+    for (exchange, routing_key, confirmation) in
+        futures_util::future::try_join_all(publishes.collect::<Vec<_>>()).await?
+    {
+        if !matches!(confirmation, Confirmation::Ack(_)) {
+            misses.refused.push((exchange.clone(), routing_key.clone()));
+        }
+        let returned =
+            confirmation.take_message().map(|message| (message.delivery.exchange, message.delivery.routing_key));
+        misses.returned.extend(returned);
+    }
+    Ok(misses)
+}

@@ -1,0 +1,87 @@
+//! Batches in Redis: their controls and their counts.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::time::Duration;
+
+use fieldmill_core::{BatchName, Usd, most_failures};
+
+use super::{Scope, Store, script};
+use crate::control::{BatchId, Control, Mode};
+use crate::error::Result;
+use crate::message::{seal, unseal};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Written {
+    Yes,
+    /// Someone else changed the batch first.
+    Changed,
+}
+
+/// A batch's hash, and how many of its submits are open and how many broke off.
+pub(crate) type RawStatus = (HashMap<String, String>, u64, u64);
+
+impl Store {
+    /// Each batch, with the sequence of its control.
+    pub async fn batches(&self) -> Result<BTreeMap<BatchName, u64>> {
+        let listed: Vec<(String, u64)> = self.query(redis::cmd("HGETALL").arg(self.key("batches"))).await?;
+        Ok(listed.into_iter().filter_map(|(name, sequence)| Some((name.parse().ok()?, sequence))).collect())
+    }
+
+    pub async fn batch_count(&self) -> Result<u32> {
+        self.query(redis::cmd("HLEN").arg(self.key("batches"))).await
+    }
+
+    /// The batches that have jobs pending.
+    pub async fn active_batches(&self) -> Result<HashSet<BatchName>> {
+        let names: Vec<String> = self.query(redis::cmd("SMEMBERS").arg(self.key("active"))).await?;
+        Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
+    }
+
+    pub async fn control(&self, batch: &BatchName) -> Result<Option<Control>> {
+        let json: Option<Vec<u8>> =
+            self.query(redis::cmd("HGET").arg(self.key(&format!("batch:{batch}"))).arg("control")).await?;
+        json.map(|json| unseal("a batch's settings", &json)).transpose()
+    }
+
+    /// Stores `control` if the stored one has the sequence `expected`, or there is none and none is expected.
+    pub async fn write_control(&self, scope: Scope<'_>, control: &Control, expected: Option<u64>) -> Result<Written> {
+        let text = |number: Option<u64>| number.map(|number| number.to_string()).unwrap_or_default();
+        let cap = |cap: Option<Usd>| text(cap.map(|cap| cap.nanos));
+        let mut script = self.script(script!("control"));
+        script.arg(control.id.name.as_str()).arg(text(expected)).arg(u8::from(matches!(scope, Scope::Recovering(_))));
+        script.arg(control.sequence);
+        if control.mode != Mode::Deleted {
+            // Scripts read these without parsing the control.
+            script.arg(
+                &[
+                    ("control", seal(control)),
+                    ("generation", control.id.generation.to_string()),
+                    ("running", u8::from(control.mode == Mode::Running).to_string()),
+                    ("budget", cap(control.options.budget)),
+                    ("dailyBudget", cap(control.options.daily_budget)),
+                    ("maxFailures", most_failures(control.options.max_failure_rate()).to_string()),
+                ][..],
+            );
+        }
+        Ok(match self.run::<String>(&script, None).await?.as_str() {
+            "written" => Written::Yes,
+            _ => Written::Changed,
+        })
+    }
+
+    pub async fn raw_status(&self, batch: &BatchName) -> Result<RawStatus> {
+        self.run(self.script(script!("status")).arg(batch.as_str()), None).await
+    }
+
+    /// Keeps a submit open for `time` longer; with none, closes it.
+    pub async fn hold_submit(&self, batch: &BatchId, submit: u32, time: Option<Duration>) -> Result<()> {
+        let mut script = self.batch_script(script!("batch", "submitting"), batch.into());
+        self.run(script.arg(submit).arg(time.unwrap_or_default().as_millis() as u64), Some(batch)).await
+    }
+
+    /// Notes that the broker holds about `queued` jobs that Redis may not know; with none, that it knows them all.
+    pub async fn set_untracked(&self, scope: Scope<'_>, queued: Option<u64>) -> Result<()> {
+        let mut script = self.batch_script(script!("batch", "untracked"), scope);
+        self.run(script.arg(queued.map(|count| count.to_string()).unwrap_or_default()), Some(scope.batch())).await
+    }
+}

@@ -1,0 +1,255 @@
+//! A job's way through Redis: recorded, confirmed, claimed, checkpointed and finished.
+
+use fieldmill_core::{Checkpoint, Digest, FAILURE_WINDOW, Failure, JobResult, Usage, Usd, Verdict, excerpt};
+use jiff::Timestamp;
+use redis::ScriptInvocation;
+
+use super::{Scope, Store, ledger, script};
+use crate::control::BatchId;
+use crate::error::{FleetError, Result, to_json};
+use crate::message::JobKey;
+
+/// What a batch already knew of a document.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Sighting {
+    /// Never seen, or never confirmed: publish it.
+    New,
+    Queued,
+    Done,
+    /// This same submit has brought it already.
+    Repeated,
+    /// Its id has other content, which this same submit has brought.
+    ConflictWithin,
+    ConflictWithEarlier,
+}
+
+/// One worker's hold on one job. It lasts while the worker's heartbeat does, and `holder` fences its writes.
+pub(crate) struct Lease<'a> {
+    pub batch: &'a BatchId,
+    pub job: JobKey,
+    pub worker: &'a str,
+    /// The worker, then a number unique in it.
+    pub holder: String,
+}
+
+pub(crate) enum Claim {
+    Claimed {
+        crashes: u32,
+        checkpoint: Box<Checkpoint>,
+    },
+    Finished,
+    /// A live worker has it.
+    Held,
+    /// More workers have died with it than the claim allowed.
+    Suspect {
+        crashes: u32,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reserved {
+    Granted,
+    /// The budget has no room until calls in flight settle.
+    Wait,
+    BudgetSpent,
+    DailyBudgetSpent,
+    /// The batch is paused or cancelled.
+    Stopped,
+    LeaseLost,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Saved {
+    Stored,
+    /// The spend is recorded, but the job is someone else's now.
+    Fenced,
+    /// Redis knows neither the lease nor the call, so nothing is recorded.
+    LeaseLost,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Finished {
+    Now,
+    Already,
+    /// Too many of the latest jobs have failed, for these causes.
+    Failing(Vec<Failure>),
+    /// Redis has lost the checkpoint, and with it the job's spend.
+    CheckpointLost,
+}
+
+fn add_job(script: &mut ScriptInvocation<'_>, job: &JobKey) {
+    script.arg(&job.key.as_bytes()[..]).arg(job.revision).arg(&job.digest.as_bytes()[..]);
+}
+
+fn parse_checkpoint(json: Option<String>) -> Result<Checkpoint> {
+    let parsed = json.as_deref().map(Checkpoint::from_json).transpose();
+    Ok(parsed
+        .map_err(|error| FleetError::Unreadable { what: "a checkpoint", cause: error.to_string() })?
+        .unwrap_or_default())
+}
+
+impl Store {
+    /// `submit` tells one input from another. `is_retry` says that an earlier try may have been applied.
+    pub async fn register(
+        &self,
+        batch: &BatchId,
+        submit: u32,
+        is_retry: bool,
+        jobs: &[JobKey],
+    ) -> Result<Vec<Sighting>> {
+        let mut script = self.batch_script(script!("batch", "register"), batch.into());
+        script.arg(submit).arg(u8::from(is_retry));
+        jobs.iter().for_each(|job| add_job(&mut script, job));
+        let letters: String = self.run(&script, Some(batch)).await?;
+        let sighting = |letter| match letter {
+            'N' => Sighting::New,
+            'Q' => Sighting::Queued,
+            'D' => Sighting::Done,
+            'R' => Sighting::Repeated,
+            'Y' => Sighting::ConflictWithin,
+            _ => Sighting::ConflictWithEarlier,
+        };
+        Ok(letters.chars().map(sighting).collect())
+    }
+
+    pub async fn confirm(&self, batch: &BatchId, jobs: &[JobKey]) -> Result<()> {
+        let mut script = self.batch_script(script!("batch", "confirm"), batch.into());
+        jobs.iter().for_each(|job| add_job(&mut script, job));
+        self.run(&script, Some(batch)).await
+    }
+
+    pub async fn claim(&self, lease: &Lease<'_>, most_crashes: u32) -> Result<Claim> {
+        let mut script = self.batch_script(script!("batch", "claim"), lease.batch.into());
+        add_job(&mut script, &lease.job);
+        script.arg(&lease.holder).arg(most_crashes);
+        let (verdict, crashes, checkpoint): (String, u32, Option<String>) =
+            self.run(&script, Some(lease.batch)).await?;
+        Ok(match verdict.as_str() {
+            "claimed" => Claim::Claimed { crashes, checkpoint: Box::new(parse_checkpoint(checkpoint)?) },
+            "finished" => Claim::Finished,
+            "suspect" => Claim::Suspect { crashes },
+            _ => Claim::Held,
+        })
+    }
+
+    fn lease_script(
+        &self,
+        script: &'static std::sync::LazyLock<redis::Script>,
+        lease: &Lease<'_>,
+    ) -> ScriptInvocation<'static> {
+        let mut script = self.batch_script(script, lease.batch.into());
+        script.arg(&lease.job.key.as_bytes()[..]).arg(&lease.holder);
+        script
+    }
+
+    /// `call` is a number unique in the worker.
+    pub async fn reserve(&self, lease: &Lease<'_>, call: u64, bound: Usd) -> Result<Reserved> {
+        let mut script = self.lease_script(script!("batch", "reserve"), lease);
+        script.arg(lease.worker).arg(call).arg(bound.nanos).arg(ledger::today());
+        Ok(match self.run::<String>(&script, Some(lease.batch)).await?.as_str() {
+            "granted" => Reserved::Granted,
+            "wait" => Reserved::Wait,
+            "budget" => Reserved::BudgetSpent,
+            "daily" => Reserved::DailyBudgetSpent,
+            "stopped" => Reserved::Stopped,
+            _ => Reserved::LeaseLost,
+        })
+    }
+
+    /// `reservation` is the call that this settles, and its bound.
+    pub async fn save(
+        &self,
+        lease: &Lease<'_>,
+        reservation: Option<(u64, Usd)>,
+        checkpoint: &Checkpoint,
+        spent: &Usage,
+    ) -> Result<Saved> {
+        let mut script = self.lease_script(script!("batch", "save"), lease);
+        script.arg(lease.worker);
+        match reservation {
+            Some((call, bound)) => script.arg(call).arg(bound.nanos),
+            None => script.arg("").arg(0),
+        };
+        ledger::add_changes(script.arg(checkpoint.to_json()), spent);
+        Ok(match self.run::<String>(&script, Some(lease.batch)).await?.as_str() {
+            "saved" => Saved::Stored,
+            "fenced" => Saved::Fenced,
+            _ => Saved::LeaseLost,
+        })
+    }
+
+    pub async fn release(&self, lease: &Lease<'_>, has_crashed: bool) -> Result<()> {
+        self.run(self.lease_script(script!("batch", "release"), lease).arg(u8::from(has_crashed)), Some(lease.batch))
+            .await
+    }
+
+    /// For a job whose spend has been saved with its checkpoint.
+    pub async fn finish(&self, batch: &BatchId, job: &JobKey, result: &JobResult) -> Result<Finished> {
+        self.finish_with(batch.into(), job, result, None).await
+    }
+
+    /// For a result that Redis may know nothing about. True if some of `spent` was missing from the ledger.
+    pub async fn restore_result(&self, scope: Scope<'_>, result: &JobResult, spent: Usage) -> Result<bool> {
+        let (job, key) = (JobKey::of(result), self.batch_key(scope.batch(), ":checkpoints"));
+        let checkpoint = parse_checkpoint(self.query(redis::cmd("HGET").arg(key).arg(&job.key.as_bytes()[..])).await?)?;
+        let finished = self.finish_with(scope, &job, result, Some(spent.beyond(checkpoint.usage()))).await?;
+        Ok(finished != Finished::Already && !checkpoint.is_final())
+    }
+
+    async fn finish_with(
+        &self,
+        scope: Scope<'_>,
+        job: &JobKey,
+        result: &JobResult,
+        unrecorded: Option<Usage>,
+    ) -> Result<Finished> {
+        let state = match result.verdict() {
+            Verdict::Succeeded => "S",
+            Verdict::Defaulted => "D",
+            Verdict::Failed => "F",
+            Verdict::Cancelled => "C",
+        };
+        let cause = result
+            .extraction_failure()
+            .map(|failure| to_json(&Failure::new(failure.tag, excerpt(&failure.message, 300))));
+        let mut script = self.batch_script(script!("batch", "finish"), scope);
+        add_job(&mut script, job);
+        script.arg(state).arg(result.finished_at.as_second()).arg(cause.unwrap_or_default()).arg(FAILURE_WINDOW);
+        ledger::add_changes(script.arg(u8::from(unrecorded.is_none())), &unrecorded.unwrap_or_default());
+        let reply: Vec<String> = self.run(&script, Some(scope.batch())).await?;
+        let failure = |entry: &String| serde_json::from_str(entry.split_once(' ')?.1).ok();
+        Ok(match reply.first().map(String::as_str) {
+            Some("finished") => Finished::Now,
+            Some("failing") => Finished::Failing(reply.iter().filter_map(failure).collect()),
+            Some("lost") => Finished::CheckpointLost,
+            _ => Finished::Already,
+        })
+    }
+
+    /// For each job, whether this revision is its latest, has failed or defaulted, and has not been purged.
+    pub async fn are_dead(&self, batch: &BatchId, jobs: &[JobKey]) -> Result<Vec<bool>> {
+        let keys: Vec<&[u8]> = jobs.iter().map(|job| &job.key.as_bytes()[..]).collect();
+        let records: Vec<Option<Vec<u8>>> =
+            self.query(redis::cmd("HMGET").arg(self.batch_key(batch, ":jobs")).arg(keys)).await?;
+        let is_dead = |(record, job): (&Option<Vec<u8>>, &JobKey)| matches!(record.as_deref(), Some([b'D' | b'F', high, low, ..]) if u32::from(u16::from_be_bytes([*high, *low])) == job.revision);
+        Ok(records.iter().zip(jobs).map(is_dead).collect())
+    }
+
+    pub async fn mark_purged(&self, batch: &BatchId, keys: &[Digest]) -> Result<()> {
+        let mut script = self.batch_script(script!("batch", "purge"), batch.into());
+        keys.iter().for_each(|key| _ = script.arg(&key.as_bytes()[..]));
+        self.run(&script, Some(batch)).await
+    }
+
+    /// Frees the records of jobs that finished before `cutoff`, a page at a time.
+    pub async fn forget_before(&self, batch: &BatchId, cutoff: Timestamp) -> Result<()> {
+        let mut cursor = 0u64;
+        loop {
+            let mut script = self.batch_script(script!("batch", "forget"), batch.into());
+            cursor = self.run(script.arg(cursor).arg(cutoff.as_second()), Some(batch)).await?;
+            if cursor == 0 {
+                return Ok(());
+            }
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! Redis. Every write is one Lua script that can be repeated safely, since a reply can be lost with its connection.
+
+mod batches;
+mod connection;
+mod jobs;
+mod ledger;
+mod workers;
+
+use std::sync::LazyLock;
+
+pub(crate) use batches::{RawStatus, Written};
+use connection::Connection;
+pub(crate) use jobs::{Claim, Finished, Lease, Reserved, Saved, Sighting};
+pub(crate) use ledger::{read_ledger, read_spent_today};
+use redis::{Cmd, FromRedisValue, Script, ScriptInvocation};
+pub(crate) use workers::RecoveryLock;
+
+use crate::FleetSettings;
+use crate::control::BatchId;
+use crate::error::{FleetError, Result};
+
+/// A script from the files of `lua/`, after the helpers that all of them share.
+macro_rules! script {
+    ($($file:literal),+) => {{
+        static SCRIPT: std::sync::LazyLock<redis::Script> = std::sync::LazyLock::new(|| {
+            redis::Script::new(concat!(include_str!("lua/common.lua"), $(include_str!(concat!("lua/", $file, ".lua"))),+))
+        });
+        &SCRIPT
+    }};
+}
+use script;
+
+/// A batch as scripts address it.
+#[derive(Clone, Copy)]
+pub(crate) enum Scope<'a> {
+    /// The script fails if the batch was deleted, or Redis awaits recovery.
+    Live(&'a BatchId),
+    Recovering(&'a BatchId),
+}
+
+impl<'a> From<&'a BatchId> for Scope<'a> {
+    fn from(batch: &'a BatchId) -> Self {
+        Self::Live(batch)
+    }
+}
+
+impl Scope<'_> {
+    fn batch(&self) -> &BatchId {
+        let (Self::Live(batch) | Self::Recovering(batch)) = self;
+        batch
+    }
+}
+
+pub(crate) struct Store {
+    namespace: String,
+    connection: Connection,
+}
+
+impl Store {
+    pub fn new(settings: &FleetSettings) -> Result<Self> {
+        let namespace = settings.namespace.to_string();
+        Ok(Self { connection: Connection::new(&settings.redis, &namespace)?, namespace })
+    }
+
+    pub fn key(&self, name: &str) -> String {
+        format!("{}:{name}", self.namespace)
+    }
+
+    fn batch_key(&self, batch: &BatchId, part: &str) -> String {
+        format!("{}:batch:{}{part}", self.namespace, batch.name)
+    }
+
+    pub async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T> {
+        let mut open = self.connection.get().await?;
+        command.query_async(&mut open.redis).await.map_err(|error| self.connection.explain(&open, error))
+    }
+
+    fn script(&self, script: &'static LazyLock<Script>) -> ScriptInvocation<'static> {
+        script.arg(&self.namespace)
+    }
+
+    fn batch_script(&self, script: &'static LazyLock<Script>, scope: Scope<'_>) -> ScriptInvocation<'static> {
+        let mut invocation = self.script(script);
+        invocation.arg(scope.batch().name.as_str());
+        match scope {
+            Scope::Live(batch) => invocation.arg(batch.generation),
+            Scope::Recovering(_) => invocation.arg("*"),
+        };
+        invocation
+    }
+
+    async fn run<T: FromRedisValue>(&self, invocation: &ScriptInvocation<'_>, batch: Option<&BatchId>) -> Result<T> {
+        let mut open = self.connection.get().await?;
+        invocation.invoke_async(&mut open.redis).await.map_err(|error| match (error.code(), batch) {
+            (Some("RECOVERING"), _) => FleetError::Recovering,
+            (Some("GONE"), Some(batch)) => FleetError::UnknownBatch(batch.name.clone()),
+            _ => self.connection.explain(&open, error),
+        })
+    }
+}

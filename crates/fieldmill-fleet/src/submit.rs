@@ -1,0 +1,165 @@
+//! Feeding one input into one batch. It is safe to repeat: only what the broker never confirmed is sent again.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use fieldmill_core::{BatchName, Extractor, ExtractorRef, InputRow, Intake, Job, MAX_JOB_BYTES, Refusal};
+use tokio::task::JoinSet;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::batches::IfMissing;
+use crate::control::{Control, Mode};
+use crate::enqueue::Entry;
+use crate::error::{FleetError, Result};
+use crate::message::Task;
+use crate::store::Sighting;
+use crate::{BatchOptions, Fleet};
+
+/// After a submit dies, its batch can be `done` this much later.
+const OPEN_FOR: Duration = Duration::from_secs(10);
+/// Pages that may await their confirms while the next is read.
+const PAGES_IN_FLIGHT: usize = 4;
+
+pub struct Submitter {
+    fleet: Fleet,
+    control: Control,
+    extractor: ExtractorRef,
+    model: Arc<str>,
+    /// Tells the documents of this input from those of earlier ones.
+    number: u32,
+    pages: JoinSet<Result<()>>,
+    keep_open: AbortOnDropHandle<()>,
+    intake: Intake,
+}
+
+impl Fleet {
+    /// Makes the batch if there is none, and pins `extractor`'s version for it.
+    pub async fn submitter(
+        &self,
+        batch: &BatchName,
+        extractor: &Extractor,
+        options: BatchOptions,
+    ) -> Result<Submitter> {
+        self.broker.declare_namespace().await?;
+        self.keep_definition(extractor).await?;
+        let (offered, model) = (extractor.reference(), extractor.definition().model.name.as_str());
+        let pin = |control: &mut Control| match control.extractor.get_or_insert_with(|| offered.clone()) {
+            pinned if pinned != offered => Err(FleetError::ExtractorChanged {
+                batch: batch.clone(),
+                pinned: pinned.clone(),
+                offered: offered.clone(),
+            }),
+            _ if control.mode == Mode::Cancelled => Err(FleetError::Cancelled(batch.clone())),
+            _ => {
+                control.options.apply(options);
+                control.add_lane(model);
+                Ok(())
+            }
+        };
+        let control = self.change(batch, IfMissing::Create, pin).await?;
+
+        let (fleet, id, number) = (self.clone(), control.id.clone(), fastrand::u32(1..));
+        self.retry(|| self.store.hold_submit(&id, number, Some(OPEN_FOR))).await?;
+        let keep_open = AbortOnDropHandle::new(tokio::spawn(async move {
+            loop {
+                tokio::time::sleep(OPEN_FOR / 5).await;
+                let _ = fleet.store.hold_submit(&id, number, Some(OPEN_FOR)).await;
+                if fleet.broker.outbound.is_blocked() {
+                    fleet.warn(&FleetError::BrokerBlocked);
+                }
+            }
+        }));
+        let (extractor, model) = (offered.clone(), model.into());
+        Ok(Submitter {
+            fleet: self.clone(),
+            control,
+            extractor,
+            model,
+            number,
+            pages: JoinSet::new(),
+            keep_open,
+            intake: Intake::default(),
+        })
+    }
+}
+
+impl Submitter {
+    /// Sends one page of the input. Its confirms are awaited later.
+    pub async fn send(&mut self, mut rows: Vec<InputRow>) -> Result<()> {
+        for row in &mut rows {
+            let InputRow::Job { job: Job { subject, .. }, .. } = row else { continue };
+            subject.batch = self.control.id.name.clone();
+        }
+        let entries: Vec<Entry> = rows.iter().map(|row| self.entry(row)).collect();
+        let sightings = self.fleet.record(&self.control.id, self.number, &entries).await?;
+        let (mut fresh, mut conflicts) = (Vec::new(), Vec::new());
+        for ((row, entry), sighting) in rows.iter().zip(entries).zip(sightings) {
+            match (sighting, row) {
+                (Sighting::New, _) => {
+                    match &entry.envelope.task {
+                        Task::Refuse(refusal) => self.intake.note_bad_row(refusal),
+                        _ => self.intake.new += 1,
+                    }
+                    fresh.push(entry);
+                }
+                (Sighting::Queued, _) => self.intake.queued += 1,
+                (Sighting::Done, _) => self.intake.done += 1,
+                (Sighting::Repeated, _) | (_, InputRow::Bad { .. }) => self.intake.repeated += 1,
+                (Sighting::ConflictWithin | Sighting::ConflictWithEarlier, InputRow::Job { job, place }) => {
+                    let refusal = Refusal::conflict(job, place);
+                    self.intake.note_conflict(&refusal);
+                    // A changed input is refused whole; but of two documents in one input, neither may go unrecorded.
+                    conflicts
+                        .extend((sighting == Sighting::ConflictWithin).then(|| Entry::refused(refusal, entry.body)));
+                }
+            }
+        }
+        fresh.extend(self.fleet.record_new(&self.control.id, self.number, conflicts).await?);
+
+        self.fleet.add_lanes(&mut self.control, &fresh).await?;
+        self.await_pages(PAGES_IN_FLIGHT - 1).await?;
+        let (fleet, control) = (self.fleet.clone(), self.control.clone());
+        self.pages.spawn(async move { fleet.enqueue(&control, &fresh).await });
+        Ok(())
+    }
+
+    /// Waits until the broker has confirmed everything sent. Unless the input `is_whole`, `status` will say so.
+    pub async fn close(mut self, is_whole: bool) -> Result<Intake> {
+        self.await_pages(0).await?;
+        drop(self.keep_open);
+        let left_open = (!is_whole).then_some(Duration::from_millis(1));
+        self.fleet.retry(|| self.fleet.store.hold_submit(&self.control.id, self.number, left_open)).await?;
+        Ok(self.intake)
+    }
+
+    async fn await_pages(&mut self, at_most: usize) -> Result<()> {
+        while self.pages.len() > at_most
+            && let Some(page) = self.pages.join_next().await
+        {
+            page.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?;
+        }
+        Ok(())
+    }
+
+    fn entry(&self, row: &InputRow) -> Entry {
+        let (mut refusal, bytes) = match row {
+            InputRow::Job { job, place } => {
+                let body = serde_json::to_vec(job).expect("a job has only string keys");
+                if body.len() <= MAX_JOB_BYTES {
+                    return Entry::job(
+                        job,
+                        Task::Stored(self.extractor.clone()),
+                        Some(self.model.clone()),
+                        body.into(),
+                    );
+                }
+                let mut refusal = Refusal::too_large(place, &body);
+                refusal.subject = job.subject.clone();
+                (refusal, Arc::from([]))
+            }
+            InputRow::Bad { refusal, bytes } => (refusal.clone(), bytes.as_slice().into()),
+        };
+        refusal.subject.batch = self.control.id.name.clone();
+        Entry::refused(refusal, bytes)
+    }
+}

@@ -1,0 +1,125 @@
+//! The worker's view of every batch, kept fresh by the heartbeat that also renews its leases.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use fieldmill_core::BatchName;
+use futures_util::future::try_join_all;
+use tokio::sync::{Notify, watch};
+
+use super::Context;
+use crate::control::{Control, Mode};
+use crate::error::{FleetError, Result};
+
+const HEARTBEAT: Duration = Duration::from_millis(100);
+
+#[derive(Default)]
+pub(super) struct Board {
+    batches: Mutex<HashMap<BatchName, Batch>>,
+    /// Signalled after each heartbeat.
+    pub updated: Notify,
+    /// Asks for the next heartbeat now.
+    pub stale: Notify,
+}
+
+#[derive(Clone)]
+pub(super) struct Batch {
+    pub control: watch::Sender<Arc<Control>>,
+    /// Whether jobs are pending.
+    pub is_active: bool,
+    /// Where this worker's jobs queue for room in the budget.
+    pub budget_line: Arc<tokio::sync::Mutex<()>>,
+}
+
+impl Batch {
+    pub fn control(&self) -> Arc<Control> {
+        self.control.borrow().clone()
+    }
+}
+
+impl Board {
+    fn lock(&self) -> MutexGuard<'_, HashMap<BatchName, Batch>> {
+        self.batches.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn batches(&self) -> Vec<Batch> {
+        self.lock().values().cloned().collect()
+    }
+
+    async fn refresh(&self, context: &Context) -> Result<()> {
+        let store = &context.fleet.store;
+        let (sequences, active) = tokio::try_join!(store.batches(), store.active_batches())?;
+        let is_known = |name: &BatchName, sequence: u64| {
+            self.lock().get(name).is_some_and(|batch| batch.control.borrow().sequence == sequence)
+        };
+        let changed: Vec<_> = sequences
+            .iter()
+            .filter(|(name, sequence)| !is_known(name, **sequence))
+            .map(|(name, _)| store.control(name))
+            .collect();
+        let controls = try_join_all(changed).await?;
+        // Had Redis lost its data meanwhile, every batch would look deleted.
+        store.heartbeat(&context.id, context.lease()).await?;
+        self.apply(controls.into_iter().flatten().collect(), |name| sequences.contains_key(name), &active);
+        Ok(())
+    }
+
+    fn apply(&self, changed: Vec<Control>, exists: impl Fn(&BatchName) -> bool, active: &HashSet<BatchName>) {
+        let mut batches = self.lock();
+        let is_replaced = |old: &Control| changed.iter().any(|new| new.id.name == old.id.name && new.id != old.id);
+        for (_, gone) in batches.extract_if(|name, batch| !exists(name) || is_replaced(&batch.control.borrow())) {
+            gone.control.send_modify(|control| Arc::make_mut(control).mode = Mode::Deleted);
+        }
+        for control in changed.into_iter().map(Arc::new) {
+            let new = || Batch {
+                control: watch::Sender::new(control.clone()),
+                is_active: false,
+                budget_line: Arc::default(),
+            };
+            let batch = batches.entry(control.id.name.clone()).or_insert_with(new);
+            let before = batch.control.send_replace(control.clone());
+            if let (Mode::Running, Mode::Paused { reason, .. }) = (&before.mode, &control.mode) {
+                tracing::warn!(batch = %control.id.name, "paused: {reason}");
+            }
+        }
+        batches.iter_mut().for_each(|(name, batch)| batch.is_active = active.contains(name));
+    }
+}
+
+impl Context {
+    fn lease(&self) -> Duration {
+        Duration::from_secs(self.settings.lease_seconds.get().into())
+    }
+}
+
+pub(super) async fn keep_up_to_date(context: Arc<Context>) {
+    let (fleet, board) = (&context.fleet, &context.board);
+    let (mut seen, mut recovery) = (None, None);
+    loop {
+        let beat = async {
+            let pulse = fleet.store.heartbeat(&context.id, context.lease()).await?;
+            pulse.cool_downs.iter().for_each(|(model, wait)| context.engine.cool_down(model, *wait));
+            if seen.as_ref() != Some(&pulse.changes) {
+                board.refresh(&context).await?;
+                seen = Some(pulse.changes);
+            }
+            Ok(())
+        };
+        let beat: Result<()> = beat.await;
+        context.readiness.0.has_redis.store(beat.is_ok(), Ordering::Relaxed);
+        match beat {
+            Ok(()) => board.updated.notify_one(),
+            // It runs beside the heartbeat, which must go on however long it takes.
+            Err(FleetError::Recovering) if recovery.as_ref().is_none_or(tokio::task::JoinHandle::is_finished) => {
+                let fleet = fleet.clone();
+                recovery =
+                    Some(tokio::spawn(async move { fleet.recover().await.unwrap_or_else(|error| fleet.warn(&error)) }));
+            }
+            Err(FleetError::Recovering) => {}
+            Err(error) => fleet.warn(&error),
+        }
+        let _ = tokio::time::timeout(HEARTBEAT, board.stale.notified()).await;
+    }
+}

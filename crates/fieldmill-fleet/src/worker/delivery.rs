@@ -1,0 +1,324 @@
+//! One delivery, from the broker's hands and back: claim, run, publish, mark finished, and only then acknowledge.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fieldmill_core::{
+    Checkpoint, ErrorTag, Failure, Job, JobResult, Subject, Submission, Usage, Verdict, failure_rate_reason,
+};
+use fieldmill_engine::{Host, Stop, record_result};
+use futures_util::FutureExt;
+use jiff::Timestamp;
+use lapin::message::Delivery;
+use lapin::options::{BasicAckOptions, BasicNackOptions};
+use tokio::sync::SemaphorePermit;
+
+use super::Context;
+use super::host::{FleetHost, HoldClock, Interrupt, interrupt_for};
+use super::subscriptions::Source;
+use crate::broker::{Outgoing, Queue};
+use crate::error::{FleetError, Result};
+use crate::message::{Envelope, Letter, ResultNote, ReturnAddress, Task, persistent_json, read_header, with_header};
+use crate::store::{Claim, Finished, Lease, Scope};
+
+pub(super) const QUARANTINE_PLACES: u32 = 64;
+/// One death is ordinary. From the second a job shares the worker with 63 other suspects, then with 7, then none.
+const INNOCENT_CRASHES: u32 = 1;
+/// Three deaths as the worker's only suspect.
+const FATAL_CRASHES: u32 = 7;
+/// A duplicate's twin usually finishes within this; else the duplicate is parked.
+const DUPLICATE_WAITS: [Duration; 3] =
+    [Duration::from_millis(20), Duration::from_millis(100), Duration::from_millis(400)];
+
+/// What is left to do with a delivery.
+enum Fate {
+    Acknowledge,
+    HandBack,
+    Park,
+}
+
+pub(super) async fn hand_back(message: &Delivery) {
+    // If the channel is gone, the broker has taken the message back already.
+    let _ = message.acker.nack(BasicNackOptions { requeue: true, multiple: false }).await;
+}
+
+pub(super) async fn handle(context: Arc<Context>, source: Arc<Source>, message: Delivery) {
+    let (fleet, address) = (&context.fleet, ReturnAddress::of(&message.properties));
+    let envelope = match read_header::<Envelope>("a queued job", &message.properties) {
+        Some(Ok(envelope)) => envelope,
+        // A producer has published straight to the batch's queue.
+        None => return Box::pin(move_to(&context, &source, &message, Queue::Intake, address.properties())).await,
+        Some(Err(error)) => {
+            fleet.warn(&error);
+            let properties = message.properties.clone();
+            return Box::pin(move_to(
+                &context,
+                &source,
+                &message,
+                Queue::Parked(&source.id.name, source.lane),
+                properties,
+            ))
+            .await;
+        }
+    };
+    let holder = format!("{} {}", context.id, context.next_number());
+    let lease = Lease { batch: &source.id, job: envelope.job, worker: &context.id, holder };
+    let work = Work {
+        context: &context,
+        source: &source,
+        lease: &lease,
+        envelope: &envelope,
+        address: &address,
+        body: &message.data,
+    };
+
+    let outcome = AssertUnwindSafe(work.run()).catch_unwind().await;
+    let has_panicked = outcome.is_err();
+    let fate = match outcome {
+        Ok(Ok(fate)) => fate,
+        // The batch is gone, and its queue with it.
+        Ok(Err(FleetError::UnknownBatch(_))) | Err(_) => Fate::HandBack,
+        Ok(Err(error)) => {
+            fleet.warn(&error);
+            Fate::Park
+        }
+    };
+    if !matches!(fate, Fate::Acknowledge) {
+        Box::pin(context.unless_stuck(fleet.retry(|| fleet.store.release(&lease, has_panicked)))).await;
+    }
+    match fate {
+        Fate::Acknowledge => _ = message.acker.ack(BasicAckOptions::default()).await,
+        Fate::HandBack => hand_back(&message).await,
+        Fate::Park => {
+            let properties = with_header(address.properties(), &envelope);
+            Box::pin(move_to(&context, &source, &message, Queue::Parked(&source.id.name, source.lane), properties))
+                .await;
+        }
+    }
+}
+
+/// Acknowledges `message` once a copy is confirmed into `queue`.
+async fn move_to(
+    context: &Context,
+    source: &Source,
+    message: &Delivery,
+    queue: Queue<'_>,
+    properties: lapin::BasicProperties,
+) {
+    let copy = Outgoing::to_queue(context.fleet.broker.names.queue(queue), properties, message.data.as_slice());
+    // With its channel gone the message is back in its queue, and a copy would only be a duplicate.
+    if message.acker.usable()
+        && matches!(
+            context.unless_stuck(context.fleet.publish_for(&source.id, [copy].into(), &[queue])).await,
+            Some(Ok(()))
+        )
+    {
+        let _ = message.acker.ack(BasicAckOptions::default()).await;
+    } else {
+        hand_back(message).await;
+    }
+}
+
+struct Work<'a> {
+    context: &'a Context,
+    source: &'a Source,
+    lease: &'a Lease<'a>,
+    envelope: &'a Envelope,
+    address: &'a ReturnAddress,
+    body: &'a [u8],
+}
+
+/// A claimed job's starting point.
+struct Claimed<'a> {
+    checkpoint: Checkpoint,
+    crashes: u32,
+    _quarantine: Option<SemaphorePermit<'a>>,
+}
+
+impl<'a> Work<'a> {
+    async fn run(&self) -> Result<Fate> {
+        let clock = HoldClock::start(self.context);
+        let claimed = match self.context.unless_stuck(self.claim(clock)).await.transpose()? {
+            Some(Ok(claimed)) => claimed,
+            Some(Err(fate)) => return Ok(fate),
+            None => return Ok(Fate::HandBack),
+        };
+        let submission = match &self.envelope.task {
+            Task::Refuse(refusal) => Err(refusal.clone()),
+            _ => Submission::from_message(self.body),
+        };
+        let subject = submission.as_ref().map_or_else(|refusal| &refusal.subject, |submission| &submission.job.subject);
+        let asked_level = submission.as_ref().ok().and_then(|submission| submission.job.events);
+        let mut host = FleetHost {
+            context: self.context,
+            source: self.source,
+            lease: self.lease,
+            subject,
+            address: self.address,
+            level: asked_level
+                .or(self.source.batch.control.borrow().options.events)
+                .unwrap_or(self.context.settings.events),
+            clock,
+            saved: claimed.checkpoint.clone(),
+            reservation: None,
+        };
+
+        let ending = match (&submission, &self.envelope.task) {
+            _ if claimed.checkpoint.is_final() => Ok(claimed.checkpoint),
+            (Err(refusal), _) => fail(&mut host, claimed.checkpoint, refusal.failure.clone()).await,
+            (_, Task::Fail(failure)) => fail(&mut host, claimed.checkpoint, failure.clone()).await,
+            _ if claimed.crashes >= FATAL_CRASHES => {
+                let message = format!(
+                    "{} workers died while they held this job, the last three with no other suspect",
+                    claimed.crashes
+                );
+                fail(&mut host, claimed.checkpoint, Failure::new(ErrorTag::WorkerCrashError, message)).await
+            }
+            (Ok(submission), _) => self.extract(submission, claimed.checkpoint, &mut host).await?,
+        };
+        let checkpoint = match ending {
+            Ok(checkpoint) => checkpoint,
+            Err(fate) => return Ok(fate),
+        };
+        // The outcome is saved, so if the services are away any worker can publish it later.
+        let Some(delivered) = self.context.unless_stuck(self.deliver(subject, &checkpoint)).await else {
+            return Ok(Fate::HandBack);
+        };
+        delivered?;
+        checkpoint.closing_events().into_iter().for_each(|event| host.emit(event));
+        Ok(Fate::Acknowledge)
+    }
+
+    async fn claim(&self, clock: HoldClock) -> Result<std::result::Result<Claimed<'a>, Fate>> {
+        let fleet = &self.context.fleet;
+        let (mut most_crashes, mut quarantine, mut waits) = (INNOCENT_CRASHES, None, DUPLICATE_WAITS.into_iter());
+        loop {
+            match fleet.retry(|| fleet.store.claim(self.lease, most_crashes)).await? {
+                Claim::Claimed { crashes, checkpoint } => {
+                    return Ok(Ok(Claimed { checkpoint: *checkpoint, crashes, _quarantine: quarantine }));
+                }
+                Claim::Finished => return Ok(Err(Fate::Acknowledge)),
+                Claim::Held => match waits.next() {
+                    Some(wait) => tokio::time::sleep(wait).await,
+                    None => return Ok(Err(Fate::Park)),
+                },
+                Claim::Suspect { crashes } => {
+                    drop(quarantine.take());
+                    let places = 8u32.saturating_pow(crashes - INNOCENT_CRASHES - 1).min(QUARANTINE_PLACES);
+                    tokio::select! {
+                        permit = self.context.quarantine.acquire_many(places) => quarantine = permit.ok(),
+                        () = clock.expired(self.source) => return Ok(Err(Fate::HandBack)),
+                    }
+                    most_crashes = crashes;
+                }
+            }
+        }
+    }
+
+    /// The final checkpoint, saved; or what to do with a job that has none yet.
+    async fn extract(
+        &self,
+        submission: &Submission,
+        checkpoint: Checkpoint,
+        host: &mut FleetHost<'_>,
+    ) -> Result<std::result::Result<Checkpoint, Fate>> {
+        let job: &Job = &submission.job;
+        let control = self.source.batch.control();
+        let (checkpoint, stop) = match interrupt_for(&control, &job.subject.id) {
+            Some(interrupt) => (checkpoint, Some(Stop::Interrupted(interrupt))),
+            None => match self.context.extractors.prepare(self.context, &self.envelope.task, submission).await? {
+                Err(reason) => (checkpoint, Some(Stop::Blocked(reason))),
+                Ok(prepared) => match control.options.has_budget().then(|| prepared.unpriced_model()).flatten() {
+                    Some(model) => (checkpoint, Some(Stop::Blocked(fieldmill_core::unpriced_reason(&model)))),
+                    None => prepared.drive(job, checkpoint, host).await,
+                },
+            },
+        };
+        Ok(match stop {
+            None => Ok(checkpoint),
+            Some(Stop::Interrupted(Interrupt::HandBack)) => Err(Fate::HandBack),
+            Some(Stop::Interrupted(Interrupt::Park)) => Err(Fate::Park),
+            Some(Stop::Interrupted(Interrupt::Cancel)) => {
+                fail(host, checkpoint, Failure::new(ErrorTag::CancelledError, "the job was cancelled")).await
+            }
+            Some(Stop::Blocked(reason)) => {
+                // A refusal from before the last resume says nothing about now.
+                let pause = self
+                    .context
+                    .fleet
+                    .pause_for(self.lease.batch, &reason, None, |now| now.sequence == control.sequence);
+                Box::pin(self.context.unless_stuck(pause)).await.transpose()?;
+                Err(Fate::HandBack)
+            }
+        })
+    }
+
+    /// Publishes the result and any dead letter, awaits the confirms, and marks the job finished.
+    async fn deliver(&self, subject: &Subject, checkpoint: &Checkpoint) -> Result<()> {
+        let (fleet, batch, envelope) = (&self.context.fleet, self.lease.batch, self.envelope);
+        let result =
+            JobResult::new(subject, envelope.job.digest, envelope.task.extractor(), envelope.job.revision, checkpoint);
+        let mut result = result.expect("the checkpoint is final");
+        let mut properties = self.address.correlate(persistent_json());
+        if let Some(spent_before) = envelope.spent_before {
+            result.usage += spent_before;
+            properties = with_header(properties, &ResultNote { spent_before });
+        }
+
+        let names = &fleet.broker.names;
+        let routing_key = format!("{}.{}", batch.name, result.status.as_str()).into();
+        let message = Outgoing {
+            exchange: names.results.clone(),
+            routing_key,
+            properties,
+            body: result.to_json().into(),
+            must_arrive: true,
+        };
+        let reply_queue = self.address.reply_to.clone().filter(|queue| !names.is_own_queue(queue.as_str()));
+        let reply = reply_queue.map(|queue| Outgoing {
+            exchange: "".into(),
+            routing_key: queue,
+            must_arrive: false,
+            ..message.clone()
+        });
+        if matches!(result.verdict(), Verdict::Failed | Verdict::Defaulted) {
+            // Sent apart, because its stream is declared on first use, and the result should not be repeated for that.
+            let letter = with_header(
+                self.address.properties(),
+                &Letter::new(&result, checkpoint.rejected_replies(), &envelope.task),
+            );
+            let dead = Queue::Dead(&batch.name);
+            Box::pin(fleet.publish_for(
+                batch,
+                [Outgoing::to_queue(names.queue(dead), letter, self.body)].into(),
+                &[dead],
+            ))
+            .await?;
+        }
+        fleet.publish_for(batch, [message].into_iter().chain(reply).collect(), &[]).await?;
+
+        match fleet.retry(|| fleet.store.finish(batch, &envelope.job, &result)).await? {
+            Finished::Already => return Ok(()),
+            Finished::Now => {}
+            Finished::CheckpointLost => {
+                Box::pin(fleet.retry(|| fleet.store.restore_result(Scope::Live(batch), &result, checkpoint.usage())))
+                    .await?;
+            }
+            Finished::Failing(causes) => {
+                Box::pin(fleet.pause_for(batch, &failure_rate_reason(&causes), None, |_| true)).await?
+            }
+        }
+        record_result(&result);
+        Ok(())
+    }
+}
+
+async fn fail(
+    host: &mut FleetHost<'_>,
+    mut checkpoint: Checkpoint,
+    failure: Failure,
+) -> std::result::Result<Checkpoint, Fate> {
+    checkpoint.fail(failure, Timestamp::now());
+    Box::pin(host.save(&checkpoint, Usage::default())).await.map(|()| checkpoint).map_err(|_| Fate::HandBack)
+}

@@ -1,0 +1,79 @@
+//! Which queues a worker consumes, and how many jobs it takes from each.
+//!
+//! Jobs get their turn at the model in order of arrival, so a queue's prefetch is its share of the worker.
+
+use std::time::{Duration, Instant};
+
+/// Queues with work that are consumed at once; more take turns.
+const MAX_ACTIVE: usize = 16;
+/// Queues that have run empty stay subscribed, so that the next job of an endless stream starts at once.
+const MAX_IDLE: usize = 4;
+/// All prefetches together are at most this many times the concurrency.
+const OVERBOOKING: u32 = 4;
+const TURN: Duration = Duration::from_secs(5);
+
+pub(super) struct Candidate<K> {
+    pub key: K,
+    pub priority: i8,
+    pub is_active: bool,
+    /// The present subscription's start and prefetch.
+    pub subscription: Option<(Instant, u16)>,
+    /// When its last subscription ended.
+    pub last_served: Option<Instant>,
+}
+
+/// The queues to consume, each with its prefetch.
+pub(super) fn allot<K>(candidates: Vec<Candidate<K>>, concurrency: u16, now: Instant) -> Vec<(K, u16)> {
+    let (mut active, mut idle): (Vec<_>, Vec<_>) = candidates.into_iter().partition(|candidate| candidate.is_active);
+    active.sort_by_key(|candidate| {
+        let place = match candidate.subscription {
+            Some((since, _)) if now - since < TURN => (0, None),
+            None => (1, candidate.last_served),
+            Some((since, _)) => (2, Some(since)),
+        };
+        (std::cmp::Reverse(candidate.priority), place)
+    });
+    active.truncate(MAX_ACTIVE);
+    let top = active.first().map_or(0, |candidate| candidate.priority);
+    // Halving, not dividing by the count, keeps the prefetches steady while batches come and go.
+    let crowding = (active.len() as u32).div_ceil(OVERBOOKING).next_power_of_two().ilog2();
+    let prefetch =
+        |priority: i8| concurrency.checked_shr(crowding + u32::from(top.abs_diff(priority))).unwrap_or(0).max(1);
+
+    idle.sort_by_key(|candidate| std::cmp::Reverse(candidate.subscription));
+    let lingering =
+        idle.into_iter().filter_map(|candidate| Some((candidate.key, candidate.subscription?.1))).take(MAX_IDLE);
+    active.into_iter().map(|candidate| (candidate.key, prefetch(candidate.priority))).chain(lingering).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn waiting(key: usize, priority: i8) -> Candidate<usize> {
+        Candidate { key, priority, is_active: true, subscription: None, last_served: None }
+    }
+
+    #[test]
+    fn each_step_of_priority_doubles_the_share_and_none_is_zero() {
+        let shares = allot(vec![waiting(0, 0), waiting(1, 9), waiting(2, 8)], 256, Instant::now());
+        assert_eq!(shares, [(1, 256), (2, 128), (0, 1)]);
+    }
+
+    #[test]
+    fn the_total_prefetch_is_bounded_and_every_queue_gets_a_turn() {
+        let start = Instant::now();
+        let mut queues: Vec<Candidate<usize>> = (0..100).map(|key| waiting(key, 0)).collect();
+        for turn in 0..7 {
+            let now = start + TURN * turn;
+            let shares = allot(queues.iter().map(|queue| Candidate { ..*queue }).collect(), 256, now);
+            assert!(shares.iter().map(|(_, prefetch)| u32::from(*prefetch)).sum::<u32>() <= OVERBOOKING * 256);
+            for queue in &mut queues {
+                queue.subscription =
+                    shares.iter().find(|(key, _)| *key == queue.key).map(|(_, prefetch)| (now, *prefetch));
+                queue.last_served = queue.subscription.map(|_| now).or(queue.last_served);
+            }
+        }
+        assert!(queues.iter().all(|queue| queue.last_served.is_some()));
+    }
+}

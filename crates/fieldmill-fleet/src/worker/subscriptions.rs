@@ -1,0 +1,146 @@
+//! Consuming the queues that have work. A pause is just not consuming.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Instant;
+
+use futures_util::StreamExt;
+use futures_util::future::join_all;
+use lapin::Consumer;
+use lapin::options::{BasicCancelOptions, BasicConsumeOptions, BasicQosOptions};
+use lapin::types::FieldTable;
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::TaskTracker;
+
+use super::board::Batch;
+use super::shares::{Candidate, allot};
+use super::{Context, delivery};
+use crate::broker::{Queue, Session};
+use crate::control::BatchId;
+use crate::error::Result;
+
+type LaneKey = (BatchId, usize);
+
+/// The queue that a delivery came from.
+pub(super) struct Source {
+    pub id: BatchId,
+    pub lane: usize,
+    pub batch: Batch,
+    /// Cancelled once the consumer has stopped: jobs that are only waiting then go back.
+    pub retired: CancellationToken,
+}
+
+struct Subscription {
+    since: Instant,
+    prefetch: u16,
+    source: Arc<Source>,
+    _stop: DropGuard,
+}
+
+/// Returns when the worker is stopping and every job has been finished or handed back.
+pub(super) async fn run(context: &Arc<Context>) {
+    let consumers = TaskTracker::new();
+    context.stopping.run_until_cancelled(follow_board(context, &consumers)).await;
+    consumers.close();
+    consumers.wait().await;
+}
+
+async fn follow_board(context: &Arc<Context>, consumers: &TaskTracker) {
+    let mut open: HashMap<LaneKey, Subscription> = HashMap::new();
+    let mut last_served: HashMap<LaneKey, Instant> = HashMap::new();
+    loop {
+        context.board.updated.notified().await;
+        open.retain(|_, subscription| !subscription.source.retired.is_cancelled());
+        let (now, mut candidates) = (Instant::now(), Vec::new());
+        for batch in context.board.batches() {
+            let control = batch.control();
+            for lane in (0..control.lanes.len()).filter(|_| control.is_consumed()) {
+                let key = (control.id.clone(), lane);
+                candidates.push(Candidate {
+                    priority: control.options.priority(),
+                    is_active: batch.is_active,
+                    subscription: open.get(&key).map(|subscription| (subscription.since, subscription.prefetch)),
+                    last_served: last_served.get(&key).copied(),
+                    key: (key, batch.clone()),
+                });
+            }
+        }
+        let still_waiting = candidates.iter().filter(|candidate| candidate.is_active);
+        last_served = still_waiting
+            .filter_map(|queue| Some((queue.key.0.clone(), queue.subscription.map(|_| now).or(queue.last_served)?)))
+            .collect();
+
+        let mut wanted = allot(candidates, context.settings.concurrency.get(), now);
+        open.retain(|key, subscription| {
+            wanted.iter().any(|((wanted, _), prefetch)| wanted == key && *prefetch == subscription.prefetch)
+        });
+        wanted.retain(|((key, _), _)| !open.contains_key(key));
+        let attempts =
+            wanted.into_iter().map(|((key, batch), prefetch)| subscribe(context, consumers, key, batch, prefetch));
+        let mut has_queues = true;
+        for attempt in join_all(attempts.collect::<Vec<_>>()).await {
+            match attempt {
+                Ok(subscription) => {
+                    drop(open.insert((subscription.source.id.clone(), subscription.source.lane), subscription))
+                }
+                Err(error) => {
+                    context.fleet.warn(&error);
+                    has_queues = false;
+                }
+            }
+        }
+        context.readiness.0.has_queues.store(has_queues, Ordering::Relaxed);
+    }
+}
+
+/// Starts consuming `queue` on a channel of its own, so that losing one channel loses one queue.
+pub(super) async fn consume(context: &Context, queue: Queue<'_>, prefetch: u16) -> Result<(Session, Consumer)> {
+    let broker = &context.fleet.broker;
+    let session = broker.inbound.session().await?;
+    session.basic_qos(prefetch, BasicQosOptions::default()).await?;
+    let consumer = session
+        .basic_consume(broker.names.queue(queue), "".into(), BasicConsumeOptions::default(), FieldTable::default())
+        .await?;
+    Ok((session, consumer))
+}
+
+async fn subscribe(
+    context: &Arc<Context>,
+    consumers: &TaskTracker,
+    (id, lane): LaneKey,
+    batch: Batch,
+    prefetch: u16,
+) -> Result<Subscription> {
+    let (session, consumer) = consume(context, Queue::Lane(&id.name, lane), prefetch).await?;
+    let source = Arc::new(Source { id, lane, batch, retired: CancellationToken::new() });
+    let stop = CancellationToken::new();
+    consumers.spawn(receive(context.clone(), source.clone(), session, consumer, stop.clone()));
+    Ok(Subscription { since: Instant::now(), prefetch, source, _stop: stop.drop_guard() })
+}
+
+async fn receive(
+    context: Arc<Context>,
+    source: Arc<Source>,
+    session: Session,
+    mut consumer: Consumer,
+    stop: CancellationToken,
+) {
+    let jobs = TaskTracker::new();
+    let start_jobs = async {
+        while let Some(Ok(message)) = consumer.next().await {
+            jobs.spawn(delivery::handle(context.clone(), source.clone(), message));
+        }
+    };
+    if stop.run_until_cancelled(start_jobs).await.is_none() {
+        // Jobs handed back before the broker knows would only come straight back.
+        context.unless_stuck(session.basic_cancel(consumer.tag(), BasicCancelOptions::default())).await;
+        while let Some(Some(Ok(message))) = context.unless_stuck(consumer.next()).await {
+            delivery::hand_back(&message).await;
+        }
+    }
+    source.retired.cancel();
+    jobs.close();
+    jobs.wait().await;
+    context.unless_stuck(session.close(200, "".into())).await;
+}
