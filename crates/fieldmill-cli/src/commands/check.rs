@@ -1,0 +1,112 @@
+//! `fieldmill check`: everything short of a call.
+
+use std::ops::ControlFlow;
+
+use fieldmill_core::{Checkpoint, Extractor, ExtractorRef, Framing, InputRow, Prompt, Run};
+use fieldmill_engine::{request_for, resolve_models};
+use fieldmill_models::{Catalog, Client, Model, ModelSettings};
+use fieldmill_tables::{FileError, Input};
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::load_extractor;
+use crate::args::Check;
+use crate::error::{Ending, Error};
+use crate::report::{print, print_json, say};
+use crate::settings::Settings;
+
+const MAX_PROBLEMS_SHOWN: u64 = 20;
+/// Azure has no address or models of its own to show.
+const AZURE_SAMPLE: &str = "[providers.azure]\nkind = 'azure'\nbase_url = 'https://RESOURCE.openai.azure.com'\n[[models]]\nprovider = 'azure'\nname = 'DEPLOYMENT'";
+
+#[derive(Serialize)]
+struct Checked<'a> {
+    extractor: &'a ExtractorRef,
+    /// The extractor's own model first.
+    requests: Vec<Preview>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Preview {
+    model: String,
+    url: String,
+    is_native: bool,
+    /// Why native structured output cannot carry the schema.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    obstacle: Option<String>,
+    body: Value,
+}
+
+pub fn check(args: &Check, settings: &Settings) -> Result<Ending, Error> {
+    let catalog = settings.catalog()?;
+    let extractor = load_extractor(&args.extractor, args.model.as_ref(), &catalog)?;
+    let (model, _) = resolve_models(&catalog, &extractor).map_err(FileError::at(&args.extractor))?;
+    let input = Input::new(&args.input, &extractor.reference().id)?;
+
+    let samples = Catalog::new(&ModelSettings::from_toml(AZURE_SAMPLE)?)?;
+    let others =
+        samples.samples().filter(|other| other.provider.name != model.provider.name && other.provider.name != "local");
+    let requests: Vec<Preview> =
+        [model.clone()].into_iter().chain(others).map(|model| preview(&extractor, &model)).collect();
+    if args.json {
+        print_json(&Checked { extractor: extractor.reference(), requests })?;
+    } else {
+        print(format_args!("Extractor {} is valid.", extractor.reference()))?;
+        for (index, request) in requests.iter().enumerate() {
+            let carrier = match &request.obstacle {
+                _ if extractor.output_schema().is_none() => "no schema".into(),
+                Some(obstacle) => format!("schema in the prompt, because {obstacle}"),
+                None if request.is_native => "native structured output".into(),
+                None => "schema in the prompt".into(),
+            };
+            let (whose, body) = if index == 0 {
+                ("Its model,", format!("{:#}", request.body))
+            } else {
+                ("Another,", request.body.to_string())
+            };
+            print(format_args!("\n{whose} {}: {carrier}\nPOST {}\n{body}", request.model, request.url))?;
+        }
+    }
+    let notes = [
+        model.prices.is_none().then(|| format!("{} has no prices, so its cost may be reported as null", model.key())),
+        (extractor.definition().model.temperature.is_some() && !model.takes_temperature)
+            .then(|| format!("{} takes no temperature, so none is sent", model.key())),
+        Client::new(model).err().map(|error| error.to_string()),
+    ];
+    notes.into_iter().flatten().for_each(|note| say(format_args!("note: {note}")));
+    if args.input.is_empty() { Ok(Ending::Success) } else { check_input(&input, &extractor) }
+}
+
+fn preview(extractor: &Extractor, model: &Model) -> Preview {
+    let (native, obstacle) = match model.native_framing(extractor).transpose() {
+        Ok(native) => (native, None),
+        Err(obstacle) => (None, Some(obstacle.to_string())),
+    };
+    let is_native = native.is_some();
+    let framing = native.unwrap_or_else(|| Framing::prompted(extractor.output_schema()));
+    let prompt = Prompt::sample(extractor, &framing);
+    let cap = model.output_cap(&extractor.definition().model).first;
+    let (url, body) = Client::preview(model, &request_for(extractor, model, &framing, &prompt, cap));
+    Preview { model: model.key(), url, is_native, obstacle, body: serde_json::from_slice(&body).unwrap_or_default() }
+}
+
+fn check_input(input: &Input, extractor: &Extractor) -> Result<Ending, Error> {
+    let (mut rows, mut problems) = (0u64, 0);
+    input.read(|row| {
+        let problem = match &row {
+            InputRow::Bad { refusal, .. } => Some(refusal.failure.message.clone()),
+            InputRow::Job { job, place } => {
+                let run = Run::new(extractor, job, Checkpoint::default(), Timestamp::now());
+                run.checkpoint().failure().map(|failure| format!("{place}: {}", failure.message))
+            }
+        };
+        rows += 1;
+        problems += u64::from(problem.is_some());
+        problem.filter(|_| problems <= MAX_PROBLEMS_SHOWN).into_iter().for_each(say);
+        ControlFlow::Continue(())
+    })?;
+    say(format_args!("{rows} documents, {problems} of which would fail before any call."));
+    Ok(Ending::failed_if(problems > 0))
+}

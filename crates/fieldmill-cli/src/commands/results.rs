@@ -1,0 +1,72 @@
+//! `fieldmill results`.
+
+use std::path::Path;
+use std::time::Duration;
+
+use fieldmill_core::{Tally, Usage};
+use fieldmill_fleet::{Cursor, Fleet};
+use fieldmill_tables::{FileError, Output, read_text};
+
+use super::submit::explain_pause;
+use crate::args::Results;
+use crate::error::{Ending, Error};
+use crate::progress::Progress;
+use crate::report::{self, say};
+use crate::signals;
+
+const FOLLOW_POLL: Duration = Duration::from_millis(250);
+
+pub async fn export(fleet: &Fleet, args: Results) -> Result<Ending, Error> {
+    let mut status = fleet.status(&args.batch).await?;
+    let after = args.cursor_file.as_deref().filter(|file| file.exists()).map(read_cursor).transpose()?.or(args.after);
+    let mut output = match &args.output {
+        Some(path) if args.follow => Output::create(path)?,
+        Some(path) => Output::replace(path)?,
+        None => Output::stdout(),
+    };
+    // A bar would only get between rows that scroll by.
+    let mut progress = args.output.is_some().then(|| Progress::new("exported"));
+    let is_whole = after.is_none();
+    let mut export = fleet.export(&args.batch, after.unwrap_or_default(), args.latest);
+    let (mut tally, mut usage) = (Tally::default(), Usage::default());
+    let stop = args.follow.then(signals::stop_token).transpose()?;
+    loop {
+        progress
+            .iter()
+            .filter(|_| is_whole)
+            .for_each(|progress| progress.set_total(if args.follow { status.submitted } else { status.finished }));
+        let was_paused = status.reason.is_some() && tally.finished() > 0;
+        status = export
+            .read(|result, json| {
+                tally.add(result.verdict());
+                usage += result.usage;
+                progress.iter_mut().for_each(|progress| progress.update(tally.finished(), Some((&tally, &usage))));
+                output.write_line(json)
+            })
+            .await?;
+        output.flush()?;
+        let Some(stop) = stop.as_ref().filter(|_| !status.is_drained()) else { break };
+        if !was_paused && tally.finished() > 0 {
+            explain_pause(&status);
+        }
+        if stop.run_until_cancelled(tokio::time::sleep(FOLLOW_POLL)).await.is_none() {
+            break;
+        }
+    }
+    output.finish()?;
+    drop(progress);
+
+    let pending = if status.is_drained() { String::new() } else { format!(" {} are still pending.", status.pending) };
+    say(format_args!("Exported {}: {}.{pending}", tally.finished(), report::tally(&tally)));
+    say(format_args!("cursor: {}", export.cursor()));
+    if let Some(file) = &args.cursor_file {
+        let mut saved = Output::replace(file)?;
+        saved.write_line(export.cursor().to_string().as_bytes())?;
+        saved.finish()?;
+    }
+    Ok(if args.follow && !status.is_drained() { Ending::Stopped } else { Ending::failed_if(tally.unsuccessful() > 0) })
+}
+
+fn read_cursor(file: &Path) -> Result<Cursor, FileError> {
+    read_text(file, 4096)?.parse().map_err(FileError::at(file))
+}

@@ -1,0 +1,106 @@
+//! Which of a run's rows are new, done, repeated or in conflict.
+
+use std::collections::HashMap;
+
+use fieldmill_core::{Checkpoint, Digest, InputRow, Intake, Job, Refusal, Usage, Verdict};
+use fieldmill_tables::{Earlier, OpenJob};
+
+pub enum Placement {
+    Run(Box<(Job, Checkpoint)>),
+    Refuse(Box<Refusal>),
+    Skip,
+}
+
+pub struct Roster {
+    /// Results in the file that this input has not yet asked for.
+    earlier: Earlier,
+    open_jobs: HashMap<Digest, OpenJob>,
+    /// The digest under each key that this input has brought.
+    seen: HashMap<Digest, Digest>,
+    intake: Intake,
+    skipped: u64,
+    failed_before: u64,
+}
+
+impl Roster {
+    pub fn new(earlier: Earlier, open_jobs: HashMap<Digest, OpenJob>) -> Self {
+        Self { earlier, open_jobs, seen: HashMap::new(), intake: Intake::default(), skipped: 0, failed_before: 0 }
+    }
+
+    /// What earlier runs into the same file spent, on finished and unfinished jobs.
+    pub fn spent_before(&self) -> Usage {
+        let mut spent = self.earlier.usage;
+        self.open_jobs.values().for_each(|job| spent += job.checkpoint.usage());
+        spent
+    }
+
+    pub fn place(&mut self, row: InputRow) -> Placement {
+        let placement = match row {
+            InputRow::Job { job, place } => self.place_job(job, &place),
+            InputRow::Bad { refusal, .. } if self.is_new(refusal.key(), refusal.digest) => {
+                self.intake.note_bad_row(&refusal);
+                Placement::Refuse(refusal)
+            }
+            InputRow::Bad { .. } => Placement::Skip,
+        };
+        self.skipped += u64::from(matches!(placement, Placement::Skip));
+        placement
+    }
+
+    fn place_job(&mut self, job: Job, place: &str) -> Placement {
+        let (key, digest) = (job.subject.key(), job.document.digest());
+        let in_this_input = self.seen.get(&key).copied();
+        if in_this_input.or(self.earlier.jobs.get(&key).map(|(digest, _)| *digest)).is_some_and(|known| known != digest)
+        {
+            let refusal = Refusal::conflict(&job, place);
+            self.intake.note_conflict(&refusal);
+            // A changed input is refused whole; but of two documents in one input, neither may go unrecorded.
+            let needs_row = in_this_input.is_some() && self.seen.insert(refusal.key(), digest).is_none();
+            return if needs_row && !self.earlier.jobs.contains_key(&refusal.key()) {
+                Placement::Refuse(refusal)
+            } else {
+                Placement::Skip
+            };
+        }
+        if !self.is_new(key, digest) {
+            return Placement::Skip;
+        }
+        self.intake.new += 1;
+        let mut checkpoint = Checkpoint::default();
+        match self.open_jobs.remove(&key) {
+            Some(open) if open.digest == digest => checkpoint = open.checkpoint,
+            // Its document has changed since, so the replies are of no use; they were still paid for.
+            Some(open) => checkpoint.add_spend(open.checkpoint.usage()),
+            None => {}
+        }
+        Placement::Run(Box::new((job, checkpoint)))
+    }
+
+    fn is_new(&mut self, key: Digest, digest: Digest) -> bool {
+        if self.seen.insert(key, digest).is_some() {
+            self.intake.repeated += 1;
+        } else if let Some((_, verdict)) = self.earlier.jobs.remove(&key) {
+            self.intake.done += 1;
+            self.failed_before += u64::from(matches!(verdict, Verdict::Failed | Verdict::Cancelled));
+        } else {
+            return true;
+        }
+        false
+    }
+
+    pub fn intake(&self) -> &Intake {
+        &self.intake
+    }
+
+    pub fn skipped(&self) -> u64 {
+        self.skipped
+    }
+
+    pub fn failed_before(&self) -> u64 {
+        self.failed_before
+    }
+
+    pub fn has_open_jobs(&self) -> bool {
+        !self.open_jobs.is_empty()
+    }
+}

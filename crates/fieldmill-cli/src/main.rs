@@ -1,0 +1,48 @@
+//! The `fieldmill` command. Data goes to stdout; progress and logs go to stderr.
+
+mod args;
+mod commands;
+mod error;
+mod progress;
+mod report;
+mod rows;
+mod settings;
+mod signals;
+mod telemetry;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::args::{Args, Command};
+use crate::error::{Ending, Error};
+use crate::settings::Settings;
+use crate::telemetry::Telemetry;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    match start(Args::parse()) {
+        Ok(ending) => ending.into(),
+        Err(error) => {
+            if !error.is_closed_pipe() {
+                report::say(format_args!("error: {error}"));
+            }
+            Ending::Stopped.into()
+        }
+    }
+}
+
+fn start(args: Args) -> Result<Ending, Error> {
+    // The Redis client takes the process's default.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let settings = Settings::load(args.config.as_deref())?;
+    // The exporter's HTTP client blocks, so it is built and shut down outside the runtime.
+    let telemetry = Telemetry::start(matches!(args.command, Command::Worker))?;
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let ending = runtime.block_on(commands::dispatch(args.command, &settings, &telemetry));
+    runtime.shutdown_background();
+    telemetry.flush();
+    ending
+}
