@@ -1,0 +1,112 @@
+//! A plain AMQP client, as a user's own producer or consumer would be. It uses none of Fieldmill's code.
+
+use futures_util::future::try_join_all;
+use lapin::options::{BasicGetOptions, ConfirmSelectOptions, QueueDeclareOptions};
+use lapin::types::FieldTable;
+use lapin::{BasicProperties, Channel, Connection, ConnectionProperties};
+use serde_json::Value;
+use tokio::runtime::Runtime;
+
+use crate::eventually;
+
+pub struct Amqp {
+    channel: Channel,
+    connection: Connection,
+    runtime: Runtime,
+}
+
+#[derive(Debug)]
+pub struct Received {
+    pub routing_key: String,
+    pub correlation_id: Option<String>,
+    pub body: Value,
+}
+
+impl Amqp {
+    pub fn connect(url: &str) -> Self {
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let (connection, channel) = runtime.block_on(async {
+            let connection = Connection::connect(url, ConnectionProperties::default()).await.unwrap();
+            let channel = connection.create_channel().await.unwrap();
+            channel.confirm_select(ConfirmSelectOptions::default()).await.unwrap();
+            (connection, channel)
+        });
+        Self { channel, connection, runtime }
+    }
+
+    /// Returns once the broker has confirmed them all.
+    pub fn publish(
+        &self,
+        exchange: &str,
+        routing_key: &str,
+        bodies: impl IntoIterator<Item = impl AsRef<[u8]>>,
+        properties: &BasicProperties,
+    ) {
+        let publishes = bodies.into_iter().map(|body| async move {
+            let persistent = properties.clone().with_delivery_mode(2);
+            self.channel
+                .basic_publish(exchange.into(), routing_key.into(), Default::default(), body.as_ref(), persistent)
+                .await?
+                .await
+        });
+        self.runtime.block_on(try_join_all(publishes.collect::<Vec<_>>())).unwrap();
+    }
+
+    /// A private queue, bound to an exchange with a pattern if one is given.
+    pub fn queue(&self, binding: Option<(&str, &str)>) -> String {
+        self.runtime.block_on(async {
+            let queue = self
+                .channel
+                .queue_declare("".into(), QueueDeclareOptions::exclusive(), FieldTable::default())
+                .await
+                .unwrap();
+            if let Some((exchange, pattern)) = binding {
+                self.channel
+                    .queue_bind(
+                        queue.name().clone(),
+                        exchange.into(),
+                        pattern.into(),
+                        Default::default(),
+                        FieldTable::default(),
+                    )
+                    .await
+                    .unwrap();
+            }
+            queue.name().to_string()
+        })
+    }
+
+    pub fn has_queue(&self, name: &str) -> bool {
+        let passive = QueueDeclareOptions { passive: true, ..Default::default() };
+        self.runtime.block_on(async {
+            self.connection
+                .create_channel()
+                .await
+                .unwrap()
+                .queue_declare(name.into(), passive, FieldTable::default())
+                .await
+                .is_ok()
+        })
+    }
+
+    pub fn try_receive(&self, queue: &str) -> Option<Received> {
+        let message =
+            self.runtime.block_on(self.channel.basic_get(queue.into(), BasicGetOptions { no_ack: true })).unwrap()?;
+        Some(Received {
+            routing_key: message.routing_key.to_string(),
+            correlation_id: message.properties.correlation_id().as_ref().map(ToString::to_string),
+            body: serde_json::from_slice(&message.data).unwrap(),
+        })
+    }
+
+    #[track_caller]
+    pub fn receive(&self, queue: &str) -> Received {
+        eventually("a message", || self.try_receive(queue))
+    }
+}
+
+impl Drop for Amqp {
+    fn drop(&mut self) {
+        let _ = self.runtime.block_on(self.connection.close(200, "".into()));
+    }
+}

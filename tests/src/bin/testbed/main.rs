@@ -1,0 +1,60 @@
+//! The launcher and benchmarks behind `scripts/test`, `scripts/demo` and `scripts/bench`.
+
+mod drain;
+mod relay;
+mod scenarios;
+
+use std::process::{Command, ExitCode};
+
+use fieldmill_tests::{Act, Addresses, Fake, Rabbit, Redis, chaos};
+
+const USAGE: &str = "usage: testbed with-services COMMAND… | fake SETTINGS_FILE | drain [JOBS [BYTES]] | quota | fairness | batches | crash";
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let number = |index: usize, default| arguments.get(index).map_or(default, |text| text.parse().expect(USAGE));
+    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["with-services", program, ref rest @ ..] => return with_services(program, rest),
+        ["fake", settings_file] => serve_fake(settings_file),
+        ["drain", ..] => on_own_services(|addresses, _| drain::compare(addresses, number(1, 30_000), number(2, 2000))),
+        ["relay", amqp, provider, _] => relay::run(amqp, provider, number(3, 0)),
+        ["quota"] => on_own_services(|addresses, _| scenarios::quota(addresses)),
+        ["fairness"] => on_own_services(scenarios::fairness),
+        ["batches"] => on_own_services(|addresses, _| scenarios::many_batches(addresses)),
+        ["crash"] => println!("{:?}", chaos::run(100_000, 50)),
+        _ => {
+            eprintln!("{USAGE}");
+            return ExitCode::from(2);
+        }
+    }
+    ExitCode::SUCCESS
+}
+
+fn on_own_services<T>(work: impl FnOnce(&Addresses, &Redis) -> T) -> T {
+    let (rabbit, redis) = (Rabbit::start(""), Redis::start(""));
+    work(&Addresses { amqp: rabbit.url(), redis: redis.url() }, &redis)
+}
+
+fn with_services(program: &str, arguments: &[&str]) -> ExitCode {
+    // Ctrl-C ends the command; this process stays to stop the servers.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let _ignored =
+        runtime.block_on(async { tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt()) });
+    on_own_services(|Addresses { amqp, redis }, _| {
+        let status =
+            Command::new(program).args(arguments).envs(Addresses::VARIABLES.into_iter().zip([amqp, redis])).status();
+        ExitCode::from(status.expect("the command starts").code().unwrap_or(1) as u8)
+    })
+}
+
+/// Answers in a third of a second, a tenth of the time with something that needs correcting, until it is killed.
+fn serve_fake(settings_file: &str) {
+    let fake = Fake::start();
+    fake.behave(|call| {
+        if call.turn == 1 && fastrand::u8(..10) == 0 { Act::invalid() } else { Act::Valid }.after_millis(300)
+    });
+    std::fs::write(settings_file, fake.settings()).unwrap();
+    loop {
+        std::thread::park();
+    }
+}
