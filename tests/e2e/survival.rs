@@ -73,13 +73,15 @@ fn with_all_of_redis_lost_batches_finish_and_no_control_is_forgotten() {
     ] {
         project.run(command).exits(0);
     }
-    project.run("submit ticket in.jsonl --batch running").exits(0);
+    project.run("submit ticket in.jsonl --batch running --limit 30").exits(0);
     project.run("submit ticket in.jsonl --batch capped --budget 5 --limit 30").exits(0);
     project.run("submit ticket in.jsonl --batch deleted --limit 1").exits(0);
     project.run("delete deleted").exits(0);
     let _worker = project.worker();
     project.status_when("running", |status| status["finished"] == 30);
     let capped = project.until_finished("capped", 30);
+    project.run("submit ticket in.jsonl --batch running").exits(0);
+    project.fake.bill_when(|bill| bill.in_flight == 20);
 
     redis.query::<()>(&["FLUSHALL"]);
     let statuses = project.run("status --json").json();
@@ -127,8 +129,7 @@ fn with_its_last_writes_lost_redis_is_brought_up_to_date() {
 
 #[test]
 fn replies_that_arrive_while_both_services_are_down_are_kept() {
-    let (mut rabbit, mut redis) =
-        (Rabbit::start("consumer_timeout = 3000\nchannel_tick_interval = 500"), Redis::start(""));
+    let (mut rabbit, mut redis) = (Rabbit::start("consumer_timeout = 3000"), Redis::start(""));
     let project = Project::on(&Addresses { amqp: rabbit.url(), redis: redis.url() });
     project.fake.play(vec![Act::Valid.held()]);
     project.tickets("in.jsonl", 20, 50);
@@ -136,9 +137,7 @@ fn replies_that_arrive_while_both_services_are_down_are_kept() {
     let worker = project.worker();
     project.fake.bill_when(|bill| bill.in_flight == 20);
     // The calls outlast the consumer timeout first, so the channel is closed under them and they are delivered again.
-    eventually("the duplicates to be parked", || {
-        rabbit.control(&["list_queues", "name"]).contains(".parked.b.").then_some(())
-    });
+    eventually("the consumer timeout", || rabbit.log().contains("delivery acknowledgement").then_some(()));
 
     rabbit.kill();
     redis.kill();

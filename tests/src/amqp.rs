@@ -54,26 +54,28 @@ impl Amqp {
 
     /// A private queue, bound to an exchange with a pattern if one is given.
     pub fn queue(&self, binding: Option<(&str, &str)>) -> String {
-        self.runtime.block_on(async {
-            let queue = self
-                .channel
-                .queue_declare("".into(), QueueDeclareOptions::exclusive(), FieldTable::default())
-                .await
-                .unwrap();
-            if let Some((exchange, pattern)) = binding {
-                self.channel
-                    .queue_bind(
-                        queue.name().clone(),
-                        exchange.into(),
-                        pattern.into(),
-                        Default::default(),
-                        FieldTable::default(),
-                    )
-                    .await
-                    .unwrap();
-            }
-            queue.name().to_string()
-        })
+        let declared = self.channel.queue_declare("".into(), QueueDeclareOptions::exclusive(), FieldTable::default());
+        let queue = self.runtime.block_on(declared).unwrap().name().to_string();
+        binding.into_iter().for_each(|(exchange, pattern)| self.bind(&queue, exchange, pattern));
+        queue
+    }
+
+    /// A queue that outlives the broker and gets all of an exchange's messages.
+    pub fn durable_queue(&self, name: &str, exchange: &str) {
+        let declared = self.channel.queue_declare(name.into(), QueueDeclareOptions::durable(), FieldTable::default());
+        self.runtime.block_on(declared).unwrap();
+        self.bind(name, exchange, "#");
+    }
+
+    fn bind(&self, queue: &str, exchange: &str, pattern: &str) {
+        let bound = self.channel.queue_bind(
+            queue.into(),
+            exchange.into(),
+            pattern.into(),
+            Default::default(),
+            FieldTable::default(),
+        );
+        self.runtime.block_on(bound).unwrap();
     }
 
     pub fn has_queue(&self, name: &str) -> bool {

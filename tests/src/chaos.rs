@@ -3,7 +3,7 @@
 use std::thread::sleep;
 use std::time::Duration;
 
-use crate::{Act, Addresses, Call, Project, Rabbit, Redis};
+use crate::{Act, Addresses, Amqp, Call, Project, Rabbit, Redis};
 
 const CONCURRENCY: u64 = 64;
 
@@ -29,6 +29,10 @@ pub fn run(jobs: usize, kills: usize) -> Report {
     project.fake.behave(usual);
     project.tickets("in.jsonl", jobs, 300);
     project.run("submit ticket.yaml in.jsonl --batch b").exits(0);
+    // With a user's own queue on the exchange, the broker never says that a result was unroutable.
+    Amqp::connect(&rabbit.url()).durable_queue("listener", &format!("{}.results", project.namespace));
+    // RabbitMQ 3.10 takes half a second to put a new queue on record.
+    sleep(Duration::from_secs(1));
     let mut workers = [project.worker(), project.worker()];
 
     // Faults are spaced by progress, not by time, so each of them meets work in flight.

@@ -117,6 +117,10 @@ impl Rabbit {
         self.server = Some(launch(&mut self.command("rabbitmq-server"), self.directory.path(), self.port));
     }
 
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(self.directory.path().join("log/testbed@localhost.log")).unwrap_or_default()
+    }
+
     /// Runs `rabbitmqctl`.
     pub fn control(&self, arguments: &[&str]) -> String {
         let output = self.command("rabbitmqctl").args(arguments).output().unwrap();
@@ -147,7 +151,9 @@ impl Rabbit {
             ("ERL_EPMD_ADDRESS", "127.0.0.1"),
             ("RABBITMQ_NODENAME", "testbed@localhost"),
         ]);
-        command.envs([("RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS", loopback), ("RABBITMQ_CTL_ERL_ARGS", loopback)]);
+        // The broker looks for overdue acknowledgements once a minute, unless told otherwise.
+        let server = format!("{loopback} -rabbit channel_tick_interval 1000");
+        command.envs([("RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS", &*server), ("RABBITMQ_CTL_ERL_ARGS", loopback)]);
         command
     }
 }

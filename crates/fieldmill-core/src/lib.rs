@@ -12,6 +12,7 @@ mod extractor;
 mod intake;
 mod job;
 mod json;
+mod lock;
 mod prompt;
 mod result;
 mod row;
@@ -37,6 +38,7 @@ pub use extractor::{
 pub use intake::{InputRow, Intake};
 pub use job::{BatchName, Document, InvalidBatchName, Job, MAX_JOB_BYTES, Subject};
 pub use json::{ExactJson, excerpt};
+pub use lock::lock;
 pub use prompt::{Message, Prompt, Role};
 pub use result::{ErrorTag, Failure, JobResult, Status};
 pub use row::{ExtractorChoice, Refusal, Submission};

@@ -1,10 +1,10 @@
 //! The engine, and extractors made ready to run on it.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use fieldmill_core::{Definition, Extractor, ExtractorError, Failure, Job, JobResult};
+use fieldmill_core::{Definition, Extractor, ExtractorError, Failure, Job, JobResult, lock};
 use fieldmill_models::{Catalog, CatalogError, Client, ClientError, Model, ModelSettings, ProviderKind};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -105,25 +105,29 @@ impl Engine {
 
     /// Holds back calls to `model` (`provider:name`), because another process was told to wait.
     pub fn cool_down(&self, model: &str, wait: Duration) {
-        if let Some(pacer) = self.0.pacers.lock().unwrap_or_else(PoisonError::into_inner).get(model) {
-            pacer.cool_down(wait);
+        // This process may not have met the model yet, and its first calls must wait too.
+        if let Ok(model) = self.0.catalog.resolve(model) {
+            self.pacer(&model).cool_down(wait);
         }
     }
 
+    fn pacer(&self, model: &Model) -> Arc<Pacer> {
+        let new_pacer = || Arc::new(Pacer::new(model, self.0.slots.clone(), self.0.options.shared_limits.clone()));
+        lock(&self.0.pacers).entry(model.key()).or_insert_with(new_pacer).clone()
+    }
+
     fn endpoint(&self, name: &str, model: Model) -> Result<Arc<Endpoint>, PrepareError> {
-        let mut endpoints = self.0.endpoints.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut endpoints = lock(&self.0.endpoints);
         if let Some(endpoint) = endpoints.get(name) {
             return Ok(endpoint.clone());
         }
         let client = Client::new(model.clone()).map_err(|error| self.explain(error))?;
-        let mut pacers = self.0.pacers.lock().unwrap_or_else(PoisonError::into_inner);
         // Messages can name any number of models; those that nothing uses any more are let go.
         if endpoints.len() >= MAX_IDLE_ENDPOINTS {
             endpoints.retain(|_, endpoint| Arc::strong_count(endpoint) > 1);
-            pacers.retain(|_, pacer| Arc::strong_count(pacer) > 1);
+            lock(&self.0.pacers).retain(|_, pacer| Arc::strong_count(pacer) > 1);
         }
-        let new_pacer = || Arc::new(Pacer::new(&model, self.0.slots.clone(), self.0.options.shared_limits.clone()));
-        let pacer = pacers.entry(model.key()).or_insert_with(new_pacer).clone();
+        let pacer = self.pacer(&model);
         Ok(endpoints.entry(name.to_owned()).or_insert(Arc::new(Endpoint { model, client, pacer })).clone())
     }
 

@@ -3,7 +3,7 @@
 use fieldmill_core::{BatchName, Event, EventKind};
 use jiff::Timestamp;
 
-use crate::broker::{Outgoing, Queue};
+use crate::broker::{Outgoing, Promise, Queue};
 use crate::control::{BatchId, Control, Mode};
 use crate::error::{FleetError, Result, to_json};
 use crate::message::{Change, persistent_json};
@@ -99,7 +99,7 @@ impl Fleet {
             Ok(())
         };
         let control = self.change(batch, IfMissing::Fail, stop).await?;
-        let lanes = (0..control.lanes.len()).flat_map(|lane| [Queue::Parked(batch, lane), Queue::Lane(batch, lane)]);
+        let lanes = (0..control.lanes.len()).map(|lane| Queue::Lane(batch, lane));
         let segments = control.segments.iter().map(|segment| Queue::Results(batch, segment.number));
         for queue in lanes.chain(segments).chain([Queue::Dead(batch)]).collect::<Vec<_>>() {
             self.retry(|| self.broker.delete(queue)).await?;
@@ -183,7 +183,7 @@ impl Fleet {
             if self.store.batch_count().await? >= most_batches {
                 return Err(FleetError::TooManyBatches(most_batches));
             }
-            self.broker.open_segment(batch, 0).await?;
+            self.broker.declare(Queue::Results(batch, 0)).await?;
         }
         for lane in before.as_ref().map_or(0, |control| control.lanes.len())..after.lanes.len() {
             self.broker.declare(Queue::Lane(batch, lane)).await?;
@@ -202,7 +202,13 @@ impl Fleet {
         let (exchange, body) = (self.broker.names.events.clone(), to_json(&event).into_bytes().into());
         let _ = self
             .broker
-            .publish_soon(Outgoing { exchange, routing_key, properties: persistent_json(), body, must_arrive: false })
+            .publish_soon(Outgoing {
+                exchange,
+                routing_key,
+                properties: persistent_json(),
+                body,
+                promise: Promise::None,
+            })
             .await;
     }
 }

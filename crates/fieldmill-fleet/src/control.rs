@@ -7,6 +7,8 @@ use fieldmill_core::{BatchName, EventLevel, ExtractorRef, MAX_FAILURE_RATE, Usd}
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::broker::Queue;
+
 /// Further models share the last lane.
 const MAX_LANES: usize = 8;
 
@@ -136,6 +138,11 @@ impl Control {
         if self.lane(model).is_none() {
             self.lanes.push(model.to_owned());
         }
+    }
+
+    /// The stream that takes new results.
+    pub fn newest_results(&self) -> Queue<'_> {
+        Queue::Results(&self.id.name, self.segments.last().map_or(0, |segment| segment.number))
     }
 
     /// A batch that is cancelled or already paused stays as it is.

@@ -107,12 +107,14 @@ impl Fleet {
     async fn redeclare(&self, batch: &BatchId, queues: &[Queue<'_>]) -> Result<()> {
         let control = self.find_status(&batch.name).await?.map(|status| status.control);
         let control = control.filter(|control| control.id == *batch && !control.is_being_deleted());
-        let newest = control.and_then(|control| control.segments.last().copied());
-        let newest = newest.ok_or_else(|| FleetError::UnknownBatch(batch.name.clone()))?;
+        let control = control.ok_or_else(|| FleetError::UnknownBatch(batch.name.clone()))?;
         for queue in queues {
+            if matches!(queue, Queue::Results(..)) && *queue != control.newest_results() {
+                return Err(FleetError::Refused("a retention has removed the stream that a result was for".into()));
+            }
             self.broker.declare(*queue).await?;
         }
-        self.broker.open_segment(&batch.name, newest.number).await
+        Ok(())
     }
 }
 

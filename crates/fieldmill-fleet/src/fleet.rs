@@ -1,7 +1,9 @@
 //! A process's connections to the fleet's two services.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
+
+use fieldmill_core::lock;
 
 use crate::FleetSettings;
 use crate::broker::{Broker, Outgoing, Queue};
@@ -113,7 +115,7 @@ impl Fleet {
 
     /// Every job in flight meets the same outage, so only some of them report it.
     pub(crate) fn warn(&self, error: &FleetError) {
-        let mut last = self.last_warning.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut last = lock(&self.last_warning);
         if last.is_none_or(|last| last.elapsed() > WARNING_SPACING) {
             *last = Some(Instant::now());
             tracing::warn!("trying again: {error}");

@@ -117,11 +117,9 @@ impl Fleet {
     pub(crate) async fn queued(&self, control: &Control) -> Result<(u64, bool)> {
         let (mut queued, mut is_consumed) = (0, false);
         for lane in 0..control.lanes.len() {
-            for queue in [Queue::Parked(&control.id.name, lane), Queue::Lane(&control.id.name, lane)] {
-                let (ready, consumers) = self.broker.depth(queue).await?;
-                queued += u64::from(ready);
-                is_consumed |= consumers > 0;
-            }
+            let (ready, consumers) = self.broker.depth(Queue::Lane(&control.id.name, lane)).await?.unwrap_or_default();
+            queued += u64::from(ready);
+            is_consumed |= consumers > 0;
         }
         Ok((queued, is_consumed))
     }
@@ -156,7 +154,7 @@ impl Fleet {
             while page.len() < RESULTS_AT_ONCE
                 && let Some(message) = reader.next().await?
             {
-                // Anyone may publish to the results exchange; what is not a result accounts for nothing.
+                // What is not a result accounts for nothing.
                 let Ok(result) = from_json::<JobResult>("a result", &message.data) else { continue };
                 let note = read_header::<ResultNote>("a result's header", &message.properties).transpose()?;
                 let spent = note.map_or(result.usage, |note| result.usage.beyond(note.spent_before));

@@ -1,10 +1,10 @@
 //! Making one call to one model.
 
 use std::error::Error as _;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
-use fieldmill_core::{Usage, Usd};
+use fieldmill_core::{Usage, Usd, lock};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use serde_json::Value;
 
@@ -73,7 +73,7 @@ impl Client {
     }
 
     pub fn encode(&self, request: &Request<'_>) -> Encoded {
-        let manners = *self.manners.lock().unwrap_or_else(PoisonError::into_inner);
+        let manners = *lock(&self.manners);
         let body = wire::encode(&self.model, manners, request);
         let Request { max_output_tokens, cache, .. } = *request;
         // No tokenizer makes more than one token of a byte.
@@ -126,7 +126,7 @@ impl Client {
     /// Learns from a refused parameter. `used` is what the refused request was encoded with.
     fn adapt(&self, complaint: &Complaint, used: Manners) -> Option<Fault> {
         let learn = used.lesson(complaint).filter(|_| complaint.is_bad_request())?;
-        let mut manners = self.manners.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut manners = lock(&self.manners);
         let before = *manners;
         learn(&mut manners);
         if *manners != before {

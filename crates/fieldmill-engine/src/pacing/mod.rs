@@ -5,11 +5,11 @@ mod health;
 
 use std::num::NonZeroU32;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use bucket::Bucket;
-use fieldmill_core::{ErrorTag, Failure};
+use fieldmill_core::{ErrorTag, Failure, lock};
 use fieldmill_models::{Answer, Bill, Encoded, Fault, Limits, Model, ProviderKind, StatedLimits};
 use health::{Health, Verdict};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -115,7 +115,7 @@ impl Pacer {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     /// Refuses a request that no amount of waiting would make room for.

@@ -8,7 +8,7 @@ mod topology;
 use std::sync::Arc;
 
 pub(crate) use link::{Link, Session};
-pub(crate) use publisher::{Outgoing, Publisher};
+pub(crate) use publisher::{Outgoing, Promise, Publisher};
 pub(crate) use stream::{StreamReader, StreamStart};
 pub(crate) use topology::{Names, Queue};
 

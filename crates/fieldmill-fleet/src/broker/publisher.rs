@@ -1,11 +1,15 @@
 //! Publishing with confirms, many callers' messages at a time.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use lapin::options::{BasicPublishOptions, ConfirmSelectOptions};
 use lapin::types::ShortString;
 use lapin::{BasicProperties, Confirmation};
 use tokio::sync::{Mutex, mpsc, oneshot};
+use tokio::time::timeout;
 
 use super::{Link, Session};
 use crate::error::{FleetError, Result};
@@ -13,6 +17,8 @@ use crate::error::{FleetError, Result};
 /// While one channel waits for its confirms, the others send.
 const CHANNELS: usize = 3;
 const MAX_GROUP: usize = 512;
+/// A queue without a leader takes messages and never confirms them.
+const CONFIRM_SILENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub(crate) struct Outgoing {
@@ -21,13 +27,21 @@ pub(crate) struct Outgoing {
     pub routing_key: ShortString,
     pub properties: BasicProperties,
     pub body: Arc<[u8]>,
-    /// False for a producer's own reply queue, which may be gone or full without that being Fieldmill's loss.
-    pub must_arrive: bool,
+    pub promise: Promise,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Promise {
+    /// For a producer's own reply queue, which may be gone or full without that being Fieldmill's loss.
+    None,
+    /// Every queue that is bound takes it. There may be none.
+    NotRefused,
+    Stored,
 }
 
 impl Outgoing {
     pub fn to_queue(queue: ShortString, properties: BasicProperties, body: impl Into<Arc<[u8]>>) -> Self {
-        Self { exchange: "".into(), routing_key: queue, properties, body: body.into(), must_arrive: true }
+        Self { exchange: "".into(), routing_key: queue, properties, body: body.into(), promise: Promise::Stored }
     }
 }
 
@@ -83,17 +97,17 @@ struct Misses {
 
 impl Misses {
     fn judge(&self, messages: &[Outgoing]) -> Result<()> {
-        let missed = |routes: &[(ShortString, ShortString)]| {
+        let missed = |routes: &[(ShortString, ShortString)], promise| {
             let is_on = |message: &&Outgoing| {
                 routes.iter().any(|route| (&route.0, &route.1) == (&message.exchange, &message.routing_key))
             };
             messages
                 .iter()
-                .filter(|message| message.must_arrive)
+                .filter(|message| message.promise >= promise)
                 .find(is_on)
                 .map(|message| message.routing_key.to_string())
         };
-        match (missed(&self.returned), missed(&self.refused)) {
+        match (missed(&self.returned, Promise::Stored), missed(&self.refused, Promise::NotRefused)) {
             (Some(route), _) => Err(FleetError::Unroutable(route)),
             (None, Some(route)) => {
                 Err(FleetError::Broker(format!("a queue refused a message to {route}; is it full?")))
@@ -114,16 +128,21 @@ async fn send(link: &Link, session: &mut Option<Session>, messages: impl Iterato
     };
     // Each publish completes when it is written to the socket; awaited together, they share the writes.
     let publishes = messages.map(|message| async {
-        let Outgoing { exchange, routing_key, properties, body, must_arrive } = &*message;
-        let options = BasicPublishOptions { mandatory: *must_arrive, immediate: false };
+        let Outgoing { exchange, routing_key, properties, body, promise } = &*message;
+        let options = BasicPublishOptions { mandatory: *promise == Promise::Stored, immediate: false };
         let confirm =
             channel.basic_publish(exchange.clone(), routing_key.clone(), options, body, properties.clone()).await?;
         Ok::<_, lapin::Error>((exchange, routing_key, confirm.await?))
     });
     let mut misses = Misses::default();
-    for (exchange, routing_key, confirmation) in
-        futures_util::future::try_join_all(publishes.collect::<Vec<_>>()).await?
-    {
+    let mut confirms: FuturesUnordered<_> = publishes.collect();
+    loop {
+        let (exchange, routing_key, confirmation) = match timeout(CONFIRM_SILENCE, confirms.next()).await {
+            Ok(Some(confirmed)) => confirmed?,
+            Ok(None) => return Ok(misses),
+            Err(_) if link.is_blocked() => continue,
+            Err(_) => return Err(FleetError::Broker("a message was never confirmed".into())),
+        };
         if !matches!(confirmation, Confirmation::Ack(_)) {
             misses.refused.push((exchange.clone(), routing_key.clone()));
         }
@@ -131,5 +150,4 @@ async fn send(link: &Link, session: &mut Option<Session>, messages: impl Iterato
             confirmation.take_message().map(|message| (message.delivery.exchange, message.delivery.routing_key));
         misses.returned.extend(returned);
     }
-    Ok(misses)
 }

@@ -61,8 +61,13 @@ impl Broker {
             None => {
                 let marker = fastrand::i64(..);
                 let properties = persistent_json().with_headers(table(MARKER_HEADER, AMQPValue::LongLongInt(marker)));
-                self.publish_soon(Outgoing::to_queue(name.clone(), properties, *b"null")).await?;
-                End::Marker(marker)
+                match self.publish_soon(Outgoing::to_queue(name.clone(), properties, *b"null")).await {
+                    // Callers take an unroutable stream for one that is gone.
+                    Err(FleetError::Unroutable(_)) if self.depth(stream).await?.is_some() => {
+                        return Err(FleetError::Broker(format!("the stream {name} is still starting")));
+                    }
+                    sent => sent.map(|()| End::Marker(marker))?,
+                }
             }
         };
         let start = match start {

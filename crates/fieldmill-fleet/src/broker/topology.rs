@@ -12,7 +12,6 @@ use crate::error::Result;
 /// RabbitMQ 4 drops a message after 20 deliveries, and every pause, restart and long wait uses one. Workers count
 /// crashes themselves, so the broker's limit is put out of reach.
 const DELIVERY_LIMIT: i32 = i32::MAX;
-const PARKED_MILLIS: i32 = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Queue<'a> {
@@ -21,9 +20,8 @@ pub(crate) enum Queue<'a> {
     /// A stream of every control change.
     Journal,
     Lane(&'a BatchName, usize),
-    /// Returns a job to the end of its lane after a second.
-    Parked(&'a BatchName, usize),
-    /// A stream, by segment number.
+    /// A stream, by segment number. It is not bound to the results exchange: while it restarts, a result that reached
+    /// only a user's queue would count as routed.
     Results(&'a BatchName, u32),
     /// A stream, so that looking takes nothing out.
     Dead(&'a BatchName),
@@ -53,7 +51,6 @@ impl Names {
             Queue::Intake => format!("{prefix}intake"),
             Queue::Journal => format!("{prefix}journal"),
             Queue::Lane(batch, lane) => format!("{prefix}batch.{batch}.{lane}"),
-            Queue::Parked(batch, lane) => format!("{prefix}parked.{batch}.{lane}"),
             Queue::Results(batch, segment) => format!("{prefix}results.{batch}.{segment}"),
             Queue::Dead(batch) => format!("{prefix}dead.{batch}"),
         }
@@ -64,7 +61,7 @@ impl Names {
     pub fn is_own_queue(&self, name: &str) -> bool {
         let Some(rest) = name.strip_prefix(&self.prefix) else { return false };
         ["intake", "journal"].contains(&rest)
-            || ["batch.", "parked.", "results.", "dead."].iter().any(|kind| rest.starts_with(kind))
+            || ["batch.", "results.", "dead."].iter().any(|kind| rest.starts_with(kind))
     }
 }
 
@@ -95,16 +92,6 @@ impl Broker {
         let arguments = match queue {
             Queue::Intake | Queue::Lane(..) => quorum.to_vec(),
             Queue::Journal | Queue::Results(..) | Queue::Dead(_) => vec![("x-queue-type", text("stream"))],
-            // Without the last two, the broker may lose a message on its way back.
-            Queue::Parked(batch, lane) => (quorum.into_iter())
-                .chain([
-                    ("x-message-ttl", AMQPValue::LongInt(PARKED_MILLIS)),
-                    ("x-dead-letter-exchange", text("")),
-                    ("x-dead-letter-routing-key", text(self.names.queue(Queue::Lane(batch, lane)).as_str())),
-                    ("x-dead-letter-strategy", text("at-least-once")),
-                    ("x-overflow", text("reject-publish")),
-                ])
-                .collect(),
         };
         let mut table = FieldTable::default();
         arguments.into_iter().for_each(|(name, value)| _ = table.insert(name.into(), value));
@@ -113,40 +100,16 @@ impl Broker {
         Ok(())
     }
 
-    /// A queue's ready messages and its consumers. A missing queue is not made.
-    pub async fn depth(&self, queue: Queue<'_>) -> Result<(u32, u32)> {
+    /// A queue's ready messages and its consumers. `None` if there is no such queue.
+    pub async fn depth(&self, queue: Queue<'_>) -> Result<Option<(u32, u32)>> {
         let passive = QueueDeclareOptions { passive: true, ..Default::default() };
         match self.inbound.session().await?.queue_declare(self.names.queue(queue), passive, FieldTable::default()).await
         {
-            Ok(queue) => Ok((queue.message_count(), queue.consumer_count())),
+            Ok(queue) => Ok(Some((queue.message_count(), queue.consumer_count()))),
             // A queue whose node is down also gives 404, in other words.
-            Err(error) if error.to_string().contains("no queue") => Ok((0, 0)),
+            Err(error) if error.to_string().contains("no queue") => Ok(None),
             Err(error) => Err(error.into()),
         }
-    }
-
-    /// Makes a segment receive its batch's results.
-    pub async fn open_segment(&self, batch: &BatchName, segment: u32) -> Result<()> {
-        let stream = Queue::Results(batch, segment);
-        self.declare(stream).await?;
-        let (queue, exchange, key) =
-            (self.names.queue(stream), self.names.results.clone(), format!("{batch}.*").into());
-        Ok(self
-            .inbound
-            .session()
-            .await?
-            .queue_bind(queue, exchange, key, QueueBindOptions::default(), FieldTable::default())
-            .await?)
-    }
-
-    pub async fn close_segment(&self, batch: &BatchName, segment: u32) -> Result<()> {
-        let (queue, exchange) = (self.names.queue(Queue::Results(batch, segment)), self.names.results.clone());
-        Ok(self
-            .inbound
-            .session()
-            .await?
-            .queue_unbind(queue, exchange, format!("{batch}.*").into(), FieldTable::default())
-            .await?)
     }
 
     /// Deleting a queue that is not there is no error.

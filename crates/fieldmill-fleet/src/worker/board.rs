@@ -2,10 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use fieldmill_core::BatchName;
+use fieldmill_core::{BatchName, lock};
 use futures_util::future::try_join_all;
 use tokio::sync::{Notify, watch};
 
@@ -41,7 +41,7 @@ impl Batch {
 
 impl Board {
     fn lock(&self) -> MutexGuard<'_, HashMap<BatchName, Batch>> {
-        self.batches.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.batches)
     }
 
     pub fn batches(&self) -> Vec<Batch> {

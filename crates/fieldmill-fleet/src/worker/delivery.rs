@@ -11,13 +11,14 @@ use fieldmill_engine::{Host, Stop, record_result};
 use futures_util::FutureExt;
 use jiff::Timestamp;
 use lapin::message::Delivery;
-use lapin::options::{BasicAckOptions, BasicNackOptions};
+use lapin::options::BasicAckOptions;
 use tokio::sync::SemaphorePermit;
 
 use super::Context;
 use super::host::{FleetHost, HoldClock, Interrupt, interrupt_for};
+use super::requeue::{hand_back, move_to, park};
 use super::subscriptions::Source;
-use crate::broker::{Outgoing, Queue};
+use crate::broker::{Outgoing, Promise, Queue};
 use crate::error::{FleetError, Result};
 use crate::message::{Envelope, Letter, ResultNote, ReturnAddress, Task, persistent_json, read_header, with_header};
 use crate::store::{Claim, Finished, Lease, Scope};
@@ -38,11 +39,6 @@ enum Fate {
     Park,
 }
 
-pub(super) async fn hand_back(message: &Delivery) {
-    // If the channel is gone, the broker has taken the message back already.
-    let _ = message.acker.nack(BasicNackOptions { requeue: true, multiple: false }).await;
-}
-
 pub(super) async fn handle(context: Arc<Context>, source: Arc<Source>, message: Delivery) {
     let (fleet, address) = (&context.fleet, ReturnAddress::of(&message.properties));
     let envelope = match read_header::<Envelope>("a queued job", &message.properties) {
@@ -51,15 +47,7 @@ pub(super) async fn handle(context: Arc<Context>, source: Arc<Source>, message: 
         None => return Box::pin(move_to(&context, &source, &message, Queue::Intake, address.properties())).await,
         Some(Err(error)) => {
             fleet.warn(&error);
-            let properties = message.properties.clone();
-            return Box::pin(move_to(
-                &context,
-                &source,
-                &message,
-                Queue::Parked(&source.id.name, source.lane),
-                properties,
-            ))
-            .await;
+            return Box::pin(park(&context, &source, &message)).await;
         }
     };
     let holder = format!("{} {}", context.id, context.next_number());
@@ -90,33 +78,7 @@ pub(super) async fn handle(context: Arc<Context>, source: Arc<Source>, message: 
     match fate {
         Fate::Acknowledge => _ = message.acker.ack(BasicAckOptions::default()).await,
         Fate::HandBack => hand_back(&message).await,
-        Fate::Park => {
-            let properties = with_header(address.properties(), &envelope);
-            Box::pin(move_to(&context, &source, &message, Queue::Parked(&source.id.name, source.lane), properties))
-                .await;
-        }
-    }
-}
-
-/// Acknowledges `message` once a copy is confirmed into `queue`.
-async fn move_to(
-    context: &Context,
-    source: &Source,
-    message: &Delivery,
-    queue: Queue<'_>,
-    properties: lapin::BasicProperties,
-) {
-    let copy = Outgoing::to_queue(context.fleet.broker.names.queue(queue), properties, message.data.as_slice());
-    // With its channel gone the message is back in its queue, and a copy would only be a duplicate.
-    if message.acker.usable()
-        && matches!(
-            context.unless_stuck(context.fleet.publish_for(&source.id, [copy].into(), &[queue])).await,
-            Some(Ok(()))
-        )
-    {
-        let _ = message.acker.ack(BasicAckOptions::default()).await;
-    } else {
-        hand_back(message).await;
+        Fate::Park => Box::pin(park(&context, &source, &message)).await,
     }
 }
 
@@ -267,21 +229,17 @@ impl<'a> Work<'a> {
         }
 
         let names = &fleet.broker.names;
-        let routing_key = format!("{}.{}", batch.name, result.status.as_str()).into();
-        let message = Outgoing {
+        let control = self.source.batch.control();
+        let stream = control.newest_results();
+        let stored = Outgoing::to_queue(names.queue(stream), properties, result.to_json());
+        let announced = Outgoing {
             exchange: names.results.clone(),
-            routing_key,
-            properties,
-            body: result.to_json().into(),
-            must_arrive: true,
+            routing_key: format!("{}.{}", batch.name, result.status.as_str()).into(),
+            promise: Promise::NotRefused,
+            ..stored.clone()
         };
         let reply_queue = self.address.reply_to.clone().filter(|queue| !names.is_own_queue(queue.as_str()));
-        let reply = reply_queue.map(|queue| Outgoing {
-            exchange: "".into(),
-            routing_key: queue,
-            must_arrive: false,
-            ..message.clone()
-        });
+        let reply = reply_queue.map(|queue| Outgoing { routing_key: queue, promise: Promise::None, ..stored.clone() });
         if matches!(result.verdict(), Verdict::Failed | Verdict::Defaulted) {
             // Sent apart, because its stream is declared on first use, and the result should not be repeated for that.
             let letter = with_header(
@@ -296,7 +254,7 @@ impl<'a> Work<'a> {
             ))
             .await?;
         }
-        fleet.publish_for(batch, [message].into_iter().chain(reply).collect(), &[]).await?;
+        fleet.publish_for(batch, [stored, announced].into_iter().chain(reply).collect(), &[stream]).await?;
 
         match fleet.retry(|| fleet.store.finish(batch, &envelope.job, &result)).await? {
             Finished::Already => return Ok(()),

@@ -1,9 +1,9 @@
 //! Extractors compiled once for each version, however many jobs use them.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
-use fieldmill_core::{Extractor, ExtractorChoice, Submission};
+use fieldmill_core::{Extractor, ExtractorChoice, Submission, lock};
 use fieldmill_engine::Prepared;
 use tokio::sync::OnceCell;
 
@@ -24,7 +24,7 @@ impl Extractors {
     pub async fn prepare(&self, context: &Context, task: &Task, submission: &Submission) -> Result<Readiness> {
         let reference = task.extractor().ok_or_else(|| FleetError::Refused("the job has no extractor".into()))?;
         let cell = {
-            let mut cells = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut cells = lock(&self.0);
             if let Some(ready) = cells.get(&reference.version).and_then(|cell| cell.get()) {
                 return Ok(ready.clone());
             }

@@ -23,7 +23,7 @@ const HOLDS_PER_DELIVERY: u32 = 10;
 pub(super) enum Interrupt {
     /// It goes back to the front of its queue.
     HandBack,
-    /// It goes aside for a while, so that the jobs behind it can run.
+    /// It goes to the end of its queue, so that the jobs behind it can run.
     Park,
     Cancel,
 }

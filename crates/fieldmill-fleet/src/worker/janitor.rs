@@ -75,7 +75,6 @@ async fn apply_retention(fleet: &Fleet, control: &Control) -> Result<()> {
         && is_older(next.opened_at, retention + ROUND)
         && !control.is_being_deleted()
     {
-        fleet.broker.open_segment(name, newest.number).await?;
         fleet.broker.delete(Queue::Results(name, oldest.number)).await?;
         edit(fleet, &control.id, |control| control.segments.retain(|segment| segment.number > oldest.number)).await?;
         return fleet.store.forget_before(&control.id, next.opened_at).await;
@@ -85,17 +84,12 @@ async fn apply_retention(fleet: &Fleet, control: &Control) -> Result<()> {
     }
     let results = fleet.status(name).await?.results;
     if results != newest.results_before {
-        // Listed before it receives anything, and receiving before the last one stops, so no export misses a result.
         let next = Segment { number: newest.number + 1, opened_at: now, results_before: results };
         fleet.broker.declare(Queue::Results(name, next.number)).await?;
         edit(fleet, &control.id, |control| {
             control.segments.extend((control.segments.last() == Some(&newest)).then_some(next))
         })
         .await?;
-        fleet.broker.open_segment(name, next.number).await?;
-        for earlier in &control.segments {
-            fleet.broker.close_segment(name, earlier.number).await?;
-        }
     }
     Ok(())
 }

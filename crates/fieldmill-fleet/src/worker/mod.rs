@@ -8,6 +8,7 @@ mod host;
 mod intake;
 mod janitor;
 mod limits;
+mod requeue;
 mod shares;
 mod subscriptions;
 

@@ -15,7 +15,7 @@ use tokio_util::task::TaskTracker;
 
 use super::board::Batch;
 use super::shares::{Candidate, allot};
-use super::{Context, delivery};
+use super::{Context, delivery, requeue};
 use crate::broker::{Queue, Session};
 use crate::control::BatchId;
 use crate::error::Result;
@@ -136,7 +136,7 @@ async fn receive(
         // Jobs handed back before the broker knows would only come straight back.
         context.unless_stuck(session.basic_cancel(consumer.tag(), BasicCancelOptions::default())).await;
         while let Some(Some(Ok(message))) = context.unless_stuck(consumer.next()).await {
-            delivery::hand_back(&message).await;
+            requeue::hand_back(&message).await;
         }
     }
     source.retired.cancel();

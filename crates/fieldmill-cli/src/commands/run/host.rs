@@ -3,9 +3,9 @@
 use std::fs::{File, OpenOptions};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use fieldmill_core::{Checkpoint, Digest, Event, EventKind, Job, Subject, Usage, Usd, budget_reason};
+use fieldmill_core::{Checkpoint, Digest, Event, EventKind, Job, Subject, Usage, Usd, budget_reason, lock};
 use fieldmill_engine::{Host, Reservation};
 use fieldmill_tables::{FileError, Journal};
 use jiff::Timestamp;
@@ -28,10 +28,6 @@ pub struct Shared {
 struct Ledger {
     spent: Usage,
     reserved: Usd,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Shared {
