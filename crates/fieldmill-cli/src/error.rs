@@ -47,6 +47,10 @@ pub enum Error {
 impl Error {
     /// As after `fieldmill results … | head`, which needs no message.
     pub fn is_closed_pipe(&self) -> bool {
-        matches!(self, Self::Io(error) | Self::Fleet(FleetError::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe)
+        match self {
+            Self::Io(error) => error.kind() == io::ErrorKind::BrokenPipe,
+            Self::Fleet(FleetError::Output(error)) => error.kind() == io::ErrorKind::BrokenPipe,
+            _ => false,
+        }
     }
 }

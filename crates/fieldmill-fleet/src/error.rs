@@ -2,7 +2,7 @@
 
 use fieldmill_core::{BatchName, ExtractorError, ExtractorRef};
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum FleetError {
     #[error("settings: {0}")]
     Settings(String),
@@ -42,7 +42,13 @@ pub enum FleetError {
     #[error("cannot read {what}, perhaps written by a newer Fieldmill: {cause}")]
     Unreadable { what: &'static str, cause: String },
     #[error("cannot write the output: {0}")]
-    Output(#[from] std::io::Error),
+    Output(std::sync::Arc<std::io::Error>),
+}
+
+impl From<std::io::Error> for FleetError {
+    fn from(error: std::io::Error) -> Self {
+        Self::Output(error.into())
+    }
 }
 
 impl FleetError {

@@ -78,8 +78,7 @@ async fn serve(link: Arc<Link>, orders: Arc<Mutex<mpsc::UnboundedReceiver<Order>
         for (messages, caller) in group.drain(..) {
             let _ = caller.send(match &sent {
                 Ok(misses) => misses.judge(&messages),
-                Err(FleetError::Broker(cause)) => Err(FleetError::Broker(cause.clone())),
-                Err(error) => Err(FleetError::Broker(error.to_string())),
+                Err(error) => Err(error.clone()),
             });
         }
     }

@@ -2,7 +2,7 @@
 
 use fieldmill_core::{Checkpoint, Digest, FAILURE_WINDOW, Failure, JobResult, Usage, Usd, Verdict, excerpt};
 use jiff::Timestamp;
-use redis::ScriptInvocation;
+use redis::{Cmd, RedisWrite, ToRedisArgs};
 
 use super::{Scope, Store, ledger, script};
 use crate::control::BatchId;
@@ -77,8 +77,24 @@ pub(crate) enum Finished {
     CheckpointLost,
 }
 
-fn add_job(script: &mut ScriptInvocation<'_>, job: &JobKey) {
-    script.arg(&job.key.as_bytes()[..]).arg(job.revision).arg(&job.digest.as_bytes()[..]);
+impl ToRedisArgs for JobKey {
+    fn write_redis_args<W: ?Sized + RedisWrite>(&self, out: &mut W) {
+        (&self.key.as_bytes()[..], self.revision, &self.digest.as_bytes()[..]).write_redis_args(out);
+    }
+}
+
+fn step(name: &str) -> Cmd {
+    let mut step = Cmd::with_capacity(20, 256);
+    step.arg(name);
+    step
+}
+
+impl Lease<'_> {
+    fn step(&self, name: &str) -> Cmd {
+        let mut step = step(name);
+        step.arg(&self.job.key.as_bytes()[..]).arg(&self.holder);
+        step
+    }
 }
 
 fn parse_checkpoint(json: Option<String>) -> Result<Checkpoint> {
@@ -99,7 +115,7 @@ impl Store {
     ) -> Result<Vec<Sighting>> {
         let mut script = self.batch_script(script!("batch", "register"), batch.into());
         script.arg(submit).arg(u8::from(is_retry));
-        jobs.iter().for_each(|job| add_job(&mut script, job));
+        script.arg(jobs);
         let letters: String = self.run(&script, Some(batch)).await?;
         let sighting = |letter| match letter {
             'N' => Sighting::New,
@@ -114,16 +130,15 @@ impl Store {
 
     pub async fn confirm(&self, batch: &BatchId, jobs: &[JobKey]) -> Result<()> {
         let mut script = self.batch_script(script!("batch", "confirm"), batch.into());
-        jobs.iter().for_each(|job| add_job(&mut script, job));
+        script.arg(jobs);
         self.run(&script, Some(batch)).await
     }
 
     pub async fn claim(&self, lease: &Lease<'_>, most_crashes: u32) -> Result<Claim> {
-        let mut script = self.batch_script(script!("batch", "claim"), lease.batch.into());
-        add_job(&mut script, &lease.job);
-        script.arg(&lease.holder).arg(most_crashes);
+        let mut claim = step("claim");
+        claim.arg(lease.job).arg(&lease.holder).arg(most_crashes);
         let (verdict, crashes, checkpoint): (String, u32, Option<String>) =
-            self.run(&script, Some(lease.batch)).await?;
+            self.step(lease.batch.into(), claim).await?;
         Ok(match verdict.as_str() {
             "claimed" => Claim::Claimed { crashes, checkpoint: Box::new(parse_checkpoint(checkpoint)?) },
             "finished" => Claim::Finished,
@@ -132,21 +147,11 @@ impl Store {
         })
     }
 
-    fn lease_script(
-        &self,
-        script: &'static std::sync::LazyLock<redis::Script>,
-        lease: &Lease<'_>,
-    ) -> ScriptInvocation<'static> {
-        let mut script = self.batch_script(script, lease.batch.into());
-        script.arg(&lease.job.key.as_bytes()[..]).arg(&lease.holder);
-        script
-    }
-
     /// `call` is a number unique in the worker.
     pub async fn reserve(&self, lease: &Lease<'_>, call: u64, bound: Usd) -> Result<Reserved> {
-        let mut script = self.lease_script(script!("batch", "reserve"), lease);
-        script.arg(lease.worker).arg(call).arg(bound.nanos).arg(ledger::today());
-        Ok(match self.run::<String>(&script, Some(lease.batch)).await?.as_str() {
+        let mut reserve = lease.step("reserve");
+        reserve.arg(lease.worker).arg(call).arg(bound.nanos).arg(ledger::today());
+        Ok(match self.step::<String>(lease.batch.into(), reserve).await?.as_str() {
             "granted" => Reserved::Granted,
             "wait" => Reserved::Wait,
             "budget" => Reserved::BudgetSpent,
@@ -164,14 +169,14 @@ impl Store {
         checkpoint: &Checkpoint,
         spent: &Usage,
     ) -> Result<Saved> {
-        let mut script = self.lease_script(script!("batch", "save"), lease);
-        script.arg(lease.worker);
+        let mut save = lease.step("save");
+        save.arg(lease.worker);
         match reservation {
-            Some((call, bound)) => script.arg(call).arg(bound.nanos),
-            None => script.arg("").arg(0),
+            Some((call, bound)) => save.arg(call).arg(bound.nanos),
+            None => save.arg("").arg(0),
         };
-        ledger::add_changes(script.arg(checkpoint.to_json()), spent);
-        Ok(match self.run::<String>(&script, Some(lease.batch)).await?.as_str() {
+        ledger::add_changes(save.arg(checkpoint.to_json()), spent);
+        Ok(match self.step::<String>(lease.batch.into(), save).await?.as_str() {
             "saved" => Saved::Stored,
             "fenced" => Saved::Fenced,
             _ => Saved::LeaseLost,
@@ -179,8 +184,9 @@ impl Store {
     }
 
     pub async fn release(&self, lease: &Lease<'_>, has_crashed: bool) -> Result<()> {
-        self.run(self.lease_script(script!("batch", "release"), lease).arg(u8::from(has_crashed)), Some(lease.batch))
-            .await
+        let mut release = lease.step("release");
+        release.arg(u8::from(has_crashed));
+        self.step(lease.batch.into(), release).await
     }
 
     /// For a job whose spend has been saved with its checkpoint.
@@ -212,11 +218,15 @@ impl Store {
         let cause = result
             .extraction_failure()
             .map(|failure| to_json(&Failure::new(failure.tag, excerpt(&failure.message, 300))));
-        let mut script = self.batch_script(script!("batch", "finish"), scope);
-        add_job(&mut script, job);
-        script.arg(state).arg(result.finished_at.as_second()).arg(cause.unwrap_or_default()).arg(FAILURE_WINDOW);
-        ledger::add_changes(script.arg(u8::from(unrecorded.is_none())), &unrecorded.unwrap_or_default());
-        let reply: Vec<String> = self.run(&script, Some(scope.batch())).await?;
+        let mut finish = step("finish");
+        finish
+            .arg(job)
+            .arg(state)
+            .arg(result.finished_at.as_second())
+            .arg(cause.unwrap_or_default())
+            .arg(FAILURE_WINDOW);
+        ledger::add_changes(finish.arg(u8::from(unrecorded.is_none())), &unrecorded.unwrap_or_default());
+        let reply: Vec<String> = self.step(scope, finish).await?;
         let failure = |entry: &String| serde_json::from_str(entry.split_once(' ')?.1).ok();
         Ok(match reply.first().map(String::as_str) {
             Some("finished") => Finished::Now,

@@ -2,7 +2,7 @@
 
 use fieldmill_core::{Usage, Usd};
 use jiff::Timestamp;
-use redis::ScriptInvocation;
+use redis::Cmd;
 
 /// The field that holds today's spend, unconfirmed included. Days are UTC.
 pub(super) fn today() -> String {
@@ -10,7 +10,7 @@ pub(super) fn today() -> String {
 }
 
 /// Appends each field that `spent` changes, and the amount.
-pub(super) fn add_changes(script: &mut ScriptInvocation<'_>, spent: &Usage) {
+pub(super) fn add_changes(step: &mut Cmd, spent: &Usage) {
     let Usage {
         input_tokens,
         output_tokens,
@@ -35,7 +35,7 @@ pub(super) fn add_changes(script: &mut ScriptInvocation<'_>, spent: &Usage) {
     ];
     for (field, amount) in changes.into_iter().filter(|(_, amount)| *amount > 0) {
         // A provider's absurd count must not overflow the sum, which would fail the script halfway.
-        script.arg(field).arg(amount.min(1 << 48));
+        step.arg(field).arg(amount.min(1 << 48));
     }
 }
 

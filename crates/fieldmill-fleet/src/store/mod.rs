@@ -4,9 +4,10 @@ mod batches;
 mod connection;
 mod jobs;
 mod ledger;
+mod steps;
 mod workers;
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 pub(crate) use batches::{RawStatus, Written};
 use connection::Connection;
@@ -52,16 +53,33 @@ impl Scope<'_> {
 }
 
 pub(crate) struct Store {
+    scripts: Arc<Scripts>,
+    steps: tokio::sync::mpsc::UnboundedSender<steps::Order>,
+}
+
+/// One namespace on one connection.
+pub(crate) struct Scripts {
     namespace: String,
     connection: Connection,
+}
+
+impl std::ops::Deref for Store {
+    type Target = Scripts;
+
+    fn deref(&self) -> &Scripts {
+        &self.scripts
+    }
 }
 
 impl Store {
     pub fn new(settings: &FleetSettings) -> Result<Self> {
         let namespace = settings.namespace.to_string();
-        Ok(Self { connection: Connection::new(&settings.redis, &namespace)?, namespace })
+        let scripts = Arc::new(Scripts { connection: Connection::new(&settings.redis, &namespace)?, namespace });
+        Ok(Self { steps: steps::spawn_sender(scripts.clone()), scripts })
     }
+}
 
+impl Scripts {
     pub fn key(&self, name: &str) -> String {
         format!("{}:{name}", self.namespace)
     }

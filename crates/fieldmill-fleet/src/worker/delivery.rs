@@ -11,12 +11,12 @@ use fieldmill_engine::{Host, Stop, record_result};
 use futures_util::FutureExt;
 use jiff::Timestamp;
 use lapin::message::Delivery;
-use lapin::options::BasicAckOptions;
 use tokio::sync::SemaphorePermit;
 
 use super::Context;
 use super::host::{FleetHost, HoldClock, Interrupt, interrupt_for};
-use super::requeue::{hand_back, move_to, park};
+use super::receipts::Receipt;
+use super::requeue::{move_to, park};
 use super::subscriptions::Source;
 use crate::broker::{Outgoing, Promise, Queue};
 use crate::error::{FleetError, Result};
@@ -39,15 +39,17 @@ enum Fate {
     Park,
 }
 
-pub(super) async fn handle(context: Arc<Context>, source: Arc<Source>, message: Delivery) {
+pub(super) async fn handle(context: Arc<Context>, source: Arc<Source>, message: Delivery, receipt: Receipt) {
     let (fleet, address) = (&context.fleet, ReturnAddress::of(&message.properties));
     let envelope = match read_header::<Envelope>("a queued job", &message.properties) {
         Some(Ok(envelope)) => envelope,
         // A producer has published straight to the batch's queue.
-        None => return Box::pin(move_to(&context, &source, &message, Queue::Intake, address.properties())).await,
+        None => {
+            return Box::pin(move_to(&context, &source, &message, receipt, Queue::Intake, address.properties())).await;
+        }
         Some(Err(error)) => {
             fleet.warn(&error);
-            return Box::pin(park(&context, &source, &message)).await;
+            return Box::pin(park(&context, &source, &message, receipt)).await;
         }
     };
     let holder = format!("{} {}", context.id, context.next_number());
@@ -73,12 +75,12 @@ pub(super) async fn handle(context: Arc<Context>, source: Arc<Source>, message: 
         }
     };
     if !matches!(fate, Fate::Acknowledge) {
-        Box::pin(context.unless_stuck(fleet.retry(|| fleet.store.release(&lease, has_panicked)))).await;
+        context.unless_stuck(fleet.retry(|| fleet.store.release(&lease, has_panicked))).await;
     }
     match fate {
-        Fate::Acknowledge => _ = message.acker.ack(BasicAckOptions::default()).await,
-        Fate::HandBack => hand_back(&message).await,
-        Fate::Park => Box::pin(park(&context, &source, &message)).await,
+        Fate::Acknowledge => receipt.acknowledge(),
+        Fate::HandBack => drop(receipt),
+        Fate::Park => Box::pin(park(&context, &source, &message, receipt)).await,
     }
 }
 
@@ -210,7 +212,7 @@ impl<'a> Work<'a> {
                     .context
                     .fleet
                     .pause_for(self.lease.batch, &reason, None, |now| now.sequence == control.sequence);
-                Box::pin(self.context.unless_stuck(pause)).await.transpose()?;
+                self.context.unless_stuck(pause).await.transpose()?;
                 Err(Fate::HandBack)
             }
         })

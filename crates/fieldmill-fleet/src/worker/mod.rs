@@ -8,6 +8,7 @@ mod host;
 mod intake;
 mod janitor;
 mod limits;
+mod receipts;
 mod requeue;
 mod shares;
 mod subscriptions;
@@ -146,15 +147,14 @@ impl Context {
     }
 
     /// `work`, unless the worker is stopping and it does not finish soon. For steps that another worker can redo.
-    async fn unless_stuck<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        let too_late = async {
-            self.stopping.cancelled().await;
-            tokio::time::sleep(2 * GOODBYE_TIME).await;
-        };
-        tokio::select! {
-            biased;
-            value = work => Some(value),
-            () = too_late => None,
+    fn unless_stuck<T>(&self, work: impl Future<Output = T>) -> impl Future<Output = Option<T>> {
+        // An `async fn` would hold the future twice, and a job's task would be tens of kilobytes to copy.
+        let mut work = Box::pin(work);
+        async move {
+            match self.stopping.run_until_cancelled(&mut work).await {
+                None => tokio::time::timeout(2 * GOODBYE_TIME, work).await.ok(),
+                done => done,
+            }
         }
     }
 }

@@ -14,8 +14,9 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
 use super::board::Batch;
+use super::receipts::Receipts;
 use super::shares::{Candidate, allot};
-use super::{Context, delivery, requeue};
+use super::{Context, delivery};
 use crate::broker::{Queue, Session};
 use crate::control::BatchId;
 use crate::error::Result;
@@ -126,21 +127,25 @@ async fn receive(
     mut consumer: Consumer,
     stop: CancellationToken,
 ) {
-    let jobs = TaskTracker::new();
+    let (receipts, settling) = Receipts::new(session.clone());
+    let (jobs, settling) = (TaskTracker::new(), tokio::spawn(settling));
     let start_jobs = async {
         while let Some(Ok(message)) = consumer.next().await {
-            jobs.spawn(delivery::handle(context.clone(), source.clone(), message));
+            let receipt = receipts.open(message.delivery_tag);
+            jobs.spawn(delivery::handle(context.clone(), source.clone(), message, receipt));
         }
     };
     if stop.run_until_cancelled(start_jobs).await.is_none() {
         // Jobs handed back before the broker knows would only come straight back.
         context.unless_stuck(session.basic_cancel(consumer.tag(), BasicCancelOptions::default())).await;
         while let Some(Some(Ok(message))) = context.unless_stuck(consumer.next()).await {
-            requeue::hand_back(&message).await;
+            drop(receipts.open(message.delivery_tag));
         }
     }
     source.retired.cancel();
     jobs.close();
     jobs.wait().await;
+    drop(receipts);
+    context.unless_stuck(settling).await;
     context.unless_stuck(session.close(200, "".into())).await;
 }

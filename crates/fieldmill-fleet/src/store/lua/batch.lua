@@ -13,53 +13,53 @@ local jobs, leases, checkpoints = meta .. ':jobs', meta .. ':leases', meta .. ':
 local RECORD = '>c1I2I4I4c16'
 local COUNTS = { S = 'succeeded', D = 'defaulted', F = 'failed', C = 'cancelled', d = 'defaulted', f = 'failed' }
 
+-- The batch's fields, each read at most once. `count` changes them here, and `write_counts` in Redis.
+local fields, changes = {}, {}
+
+local function field(key)
+  if fields[key] == nil then fields[key] = redis.call('HGET', meta, key) end
+  return fields[key]
+end
+
+local function number(key)
+  return (tonumber(field(key)) or 0) + (changes[key] or 0)
+end
+
+local function count(key, amount)
+  changes[key] = (changes[key] or 0) + amount
+end
+
 local function set_active(command)
   redis.call(command, ns .. ':active', name)
   redis.call('INCR', ns .. ':changes')
 end
 
-local function add_pending(amount)
-  local pending = add(meta, 'pending', amount)
-  if amount > 0 and pending == amount then set_active('SADD') end
-  if pending == 0 and redis.call('HEXISTS', meta, 'untracked') == 0 then set_active('SREM') end
-  return pending
+local function write_counts()
+  for key, amount in pairs(changes) do
+    local sum = amount ~= 0 and add(meta, key, amount)
+    if key == 'pending' and sum == amount then set_active('SADD') end
+    if key == 'pending' and sum == 0 and not field('untracked') then set_active('SREM') end
+  end
 end
 
--- Notes that this revision of a job is in the broker. Gives its submit, or nil if it has finished or been replaced,
--- and whether it has only now become pending, which the caller must add.
+-- Notes that this revision of a job is in the broker. Gives its submit, or nil if it has finished or been replaced.
 local function track(key, revision, digest)
   local record, state, known_revision, submit = redis.call('HGET', jobs, key), nil, 0, 0
+  revision = tonumber(revision)
   if record then
     state, known_revision, submit = struct.unpack(RECORD, record)
-    if revision < known_revision or (revision == known_revision and COUNTS[state]) then return nil, false end
-    if revision == known_revision and state == 'Q' then return submit, false end
+    if revision < known_revision or (revision == known_revision and COUNTS[state]) then return nil end
+    if revision == known_revision and state == 'Q' then return submit end
   end
   if state == 'U' then
-    add(meta, 'unconfirmed', -1)
+    count('unconfirmed', -1)
   elseif COUNTS[state] then
-    add(meta, COUNTS[state], -1)
-    add(meta, 'replayed', 1)
-  elseif not state and tonumber(redis.call('HGET', meta, 'untracked') or 0) > 0 then
-    add(meta, 'untracked', -1)
+    count(COUNTS[state], -1)
+    count('replayed', 1)
+  elseif not state and number('untracked') > 0 then
+    count('untracked', -1)
   end
+  if state ~= 'Q' then count('pending', 1) end
   redis.call('HSET', jobs, key, struct.pack(RECORD, 'Q', revision, submit, 0, digest))
-  return submit, state ~= 'Q'
-end
-
--- For the job that ARGV[4] to ARGV[6] give: key, revision and digest.
-local function track_job()
-  local submit, is_new = track(ARGV[4], tonumber(ARGV[5]), ARGV[6])
-  if is_new then add_pending(1) end
   return submit
-end
-
--- A lease is '<crashes> <worker> <claim>', or only '<crashes>' while nobody holds it.
-local function lease_of(key)
-  local crashes, holder = string.match(redis.call('HGET', leases, key) or '0', '^(%d+) ?(.*)$')
-  return tonumber(crashes), holder
-end
-
--- ARGV from `first` on are ledger fields and the amounts to add.
-local function add_to_ledger(first)
-  for i = first, #ARGV, 2 do redis.call('HINCRBY', meta, ARGV[i], ARGV[i + 1]) end
 end

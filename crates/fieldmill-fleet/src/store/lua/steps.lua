@@ -1,0 +1,115 @@
+-- The steps of many jobs of one batch. From ARGV[4] on, each is a name, a count and that many arguments.
+-- Gives each step's reply: a verdict, or a list that starts with one.
+local steps = {}
+
+-- A lease is '<crashes> <worker> <claim>', or only '<crashes>' while nobody holds it.
+local function lease_of(key)
+  local lease = redis.call('HGET', leases, key)
+  if not lease then return '', 0 end
+  local crashes, holder = string.match(lease, '^(%d+) ?(.*)$')
+  return holder, tonumber(crashes)
+end
+
+local function add_to_ledger(key, amount, ...)
+  if not key then return end
+  count(key, amount)
+  return add_to_ledger(...)
+end
+
+-- Takes a job's lease, unless it has seen too many crashes. Gives the crashes and the checkpoint too.
+function steps.claim(key, revision, digest, claimant, most_crashes)
+  if not track(key, revision, digest) then return { 'finished', 0, false } end
+  local holder, crashes = lease_of(key)
+  if holder ~= '' and holder ~= claimant then
+    if is_alive(string.match(holder, '^%S+')) then return { 'held', crashes, false } end
+    crashes = crashes + 1
+  end
+  if crashes > tonumber(most_crashes) then
+    redis.call('HSET', leases, key, crashes)
+    return { 'suspect', crashes, false }
+  end
+  redis.call('HSET', leases, key, (crashes == 0 and '0 ' or crashes .. ' ') .. claimant)
+  return { 'claimed', crashes, redis.call('HGET', checkpoints, key) }
+end
+
+function steps.release(key, holder, new_crashes)
+  local present_holder, crashes = lease_of(key)
+  if present_holder ~= holder then return 'lost' end
+  crashes = crashes + new_crashes
+  if crashes == 0 then redis.call('HDEL', leases, key) else redis.call('HSET', leases, key, crashes) end
+  return 'released'
+end
+
+-- Notes a call before it goes out. `bound` is the most that it can cost, and `today` the field of the day's spend.
+function steps.reserve(key, holder, worker, call, bound, today)
+  if lease_of(key) ~= holder then return 'lost' end
+  if field('running') ~= '1' then return 'stopped' end
+  local calls = ns .. ':calls:' .. worker
+  if field('budget') ~= '' or field('dailyBudget') ~= '' then
+    -- A retry of a reservation that was granted must not be counted against itself.
+    if redis.call('HEXISTS', calls, call) == 1 then return 'granted' end
+    local function is_over(cap, spent) return field(cap) ~= '' and spent + number('reserved') + bound > number(cap) end
+    local over = (is_over('budget', number('cost') + number('unconfirmedCost')) and 'budget')
+      or (is_over('dailyBudget', number(today)) and 'daily')
+    if over then return number('reserved') > 0 and 'wait' or over end
+  end
+  if redis.call('HSETNX', calls, call, bound .. ' ' .. ARGV[3] .. ' ' .. name) == 1 then count('reserved', bound) end
+  return 'granted'
+end
+
+-- Settles a call (or '') and stores the checkpoint, once however often it is repeated. The ledger's changes follow.
+function steps.save(key, holder, worker, call, bound, checkpoint, ...)
+  local was_open = call ~= '' and redis.call('HDEL', ns .. ':calls:' .. worker, call) == 1
+  if was_open then
+    count('reserved', 0 - bound)
+  elseif call ~= '' then
+    -- The worker was taken for dead, and here is the bill after all.
+    local day = redis.call('HGET', ns .. ':lost-calls:' .. worker, call)
+    if day then
+      redis.call('HDEL', ns .. ':lost-calls:' .. worker, call)
+      add_to_ledger('unconfirmedCalls', -1, 'unconfirmedCost', 0 - bound, day, 0 - bound)
+      was_open = true
+    end
+  end
+
+  if lease_of(key) ~= holder then
+    if not was_open then return 'lost' end
+    add_to_ledger(...)
+    return 'fenced'
+  end
+  if was_open or redis.call('HGET', checkpoints, key) ~= checkpoint then add_to_ledger(...) end
+  redis.call('HSET', checkpoints, key, checkpoint)
+  return 'saved'
+end
+
+-- Marks a job whose result the broker has confirmed. Unless its spend `is_recorded`, the ledger's changes follow.
+-- Gives the causes in the window too, if too many jobs have failed.
+function steps.finish(key, revision, digest, state, second, cause, window, is_recorded, ...)
+  local submit = track(key, revision, digest)
+  if not submit then return { 'repeat' } end
+  if redis.call('HDEL', checkpoints, key) == 0 and is_recorded == '1' then return { 'lost' } end
+  add_to_ledger(COUNTS[state], 1, 'results', 1, 'pending', -1, ...)
+  redis.call('HDEL', leases, key)
+  redis.call('HSET', jobs, key, struct.pack(RECORD, state, revision, submit, second, digest))
+  if cause == '' then return { 'finished' } end
+
+  -- Only failures are listed, each with its place among the results, so a success costs nothing here.
+  local failures, most, ordinal = meta .. ':failures', number('maxFailures'), number('results')
+  local listed = redis.call('RPUSH', failures, ordinal .. ' ' .. cause)
+  redis.call('LTRIM', failures, -most - 1, -1)
+  local oldest = tonumber(string.match(redis.call('LINDEX', failures, 0), '^%d+'))
+  local is_window_full = ordinal - number('windowStart') >= tonumber(window)
+  if listed > most and oldest > ordinal - window and is_window_full and number('pending') > 0 then
+    return { 'failing', unpack(redis.call('LRANGE', failures, 0, -1)) }
+  end
+  return { 'finished' }
+end
+
+local replies, at = {}, 4
+while ARGV[at] do
+  local last = at + 1 + ARGV[at + 1]
+  replies[#replies + 1] = steps[ARGV[at]](unpack(ARGV, at + 2, last))
+  at = last + 1
+end
+write_counts()
+return replies
