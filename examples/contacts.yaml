@@ -4,5 +4,5 @@ model: local
 prompt: Extract the sender's details from the message. Copy each value exactly as it is written.
 schema:
   name: {type: string, description: The sender's full name}
-  email: {type: string, format: email}
+  email: {type: string, format: email, x-grounded: true}
   company: {type: string}

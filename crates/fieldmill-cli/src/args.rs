@@ -4,7 +4,7 @@ use std::num::NonZeroU64;
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand, ValueEnum};
-use fieldmill_core::{BatchName, ErrorTag, EventLevel, ModelChoice, Usd};
+use fieldmill_core::{BatchName, ErrorTag, EventLevel, Models, Tier, Usd};
 use fieldmill_fleet::{BatchOptions, Cursor, LetterFilter};
 use serde::de::{DeserializeOwned, IntoDeserializer};
 
@@ -58,6 +58,25 @@ pub enum Command {
     Extractors(Extractors),
     /// Check an extractor, and any input, and show what each provider would be sent; makes no call
     Check(Check),
+    /// Forecast documents, tokens, dollars and hours; makes no call without --sample
+    Estimate(Estimate),
+    /// Score models against labelled documents
+    Eval(Eval),
+    /// Print the output behind a handle
+    Output { handle: String },
+    /// Serve the HTTP API and the console
+    Serve,
+    /// Serve MCP tools on standard input and output
+    Mcp,
+    /// Write an extractor and sample documents to start from
+    Init {
+        #[arg(default_value = ".")]
+        folder: PathBuf,
+    },
+    /// Print a published JSON Schema, or the OpenAPI document
+    Schema { of: Published },
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
     /// Check the broker, Redis, keys and models; makes one tiny call to each model
     Doctor {
         /// Check this model in place of those in the settings; may be repeated
@@ -70,24 +89,105 @@ pub enum Command {
 pub struct Work {
     /// An extractor's YAML or JSON file; for `submit`, also a registered id
     pub extractor: String,
-    /// JSONL files, text files, directories, or `-` for standard input
+    /// Tables, documents, directories, globs, s3:// prefixes, or `-` for standard input
     #[arg(required = true)]
     pub input: Vec<PathBuf>,
-    /// Use this model in place of the extractor's
-    #[arg(long, value_parser = model)]
-    pub model: Option<ModelChoice>,
+    #[command(flatten)]
+    pub overrides: Overrides,
+    #[command(flatten)]
+    pub columns: Columns,
     /// Take only the first N documents; the same command without it does the rest
     #[arg(long, value_name = "N")]
     pub limit: Option<NonZeroU64>,
+}
+
+#[derive(Clone, Default, clap::Args)]
+pub struct Overrides {
+    /// Use this model in place of the extractor's; with commas, a cascade
+    #[arg(long, value_parser = model)]
+    pub model: Option<Models>,
+    /// Use this tier in place of the extractor's: standard, flex or batch
+    #[arg(long, value_parser = by_name::<Tier>)]
+    pub tier: Option<Tier>,
+}
+
+#[derive(Clone, Default, clap::Args)]
+pub struct Columns {
+    /// The column that holds each row's id [default: id]
+    #[arg(long, value_name = "NAME")]
+    pub id_column: Option<String>,
+    /// The column that holds each row's document [default: content]
+    #[arg(long, value_name = "NAME")]
+    pub content_column: Option<String>,
+    /// Carry these columns into each result's metadata
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    pub keep: Vec<String>,
+    /// The sheet of a workbook to read
+    #[arg(long, value_name = "NAME")]
+    pub sheet: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Comparison {
+    /// An extractor's YAML or JSON file
+    pub extractor: PathBuf,
+    /// Use this model in place of the extractor's; repeat it to compare
+    #[arg(long, value_parser = model)]
+    pub model: Vec<Models>,
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Estimate {
+    #[command(flatten)]
+    pub comparison: Comparison,
+    /// As for `run`
+    #[arg(required = true)]
+    pub input: Vec<PathBuf>,
+    /// Use this tier in place of the extractor's: standard, flex or batch
+    #[arg(long, value_parser = by_name::<Tier>)]
+    pub tier: Option<Tier>,
+    /// Run this many documents for real, chosen at random, and give an interval
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(2..))]
+    pub sample: Option<u16>,
+    #[command(flatten)]
+    pub columns: Columns,
+}
+
+#[derive(clap::Args)]
+pub struct Eval {
+    #[command(flatten)]
+    pub comparison: Comparison,
+    /// A JSONL file of jobs, each with its right record as `gold`
+    pub labelled: PathBuf,
+    /// Exit with 1 if a model gets a smaller share of the records wholly right
+    #[arg(long, value_name = "SHARE", value_parser = share)]
+    pub min_accuracy: Option<f64>,
+    /// Take only the first N documents
+    #[arg(long, value_name = "N")]
+    pub limit: Option<usize>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Published {
+    Extractor,
+    Job,
+    Result,
+    Event,
+    Openapi,
 }
 
 #[derive(clap::Args)]
 pub struct Run {
     #[command(flatten)]
     pub work: Work,
-    /// Add results to this JSONL file, skipping the jobs that it already holds
+    /// Write to this .jsonl, .csv, .tsv, .xlsx or .parquet file, skipping the jobs that it already holds
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
+    /// Give a row for each item of this list field; `.` for a listing
+    #[arg(long, value_name = "FIELD")]
+    pub explode: Option<String>,
     /// Write every event to this JSONL file
     #[arg(long, value_name = "FILE")]
     pub events: Option<PathBuf>,
@@ -111,9 +211,12 @@ pub struct Submit {
 #[derive(clap::Args)]
 pub struct Results {
     pub batch: BatchName,
-    /// Write this JSONL file, replacing it
+    /// Write this .jsonl, .csv, .tsv, .xlsx or .parquet file, on disk or at s3://, replacing it
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
+    /// Give a row for each item of this list field; `.` for a listing
+    #[arg(long, value_name = "FIELD")]
+    pub explode: Option<String>,
     /// Keep exporting until the batch is done
     #[arg(long, conflicts_with = "latest")]
     pub follow: bool,
@@ -215,7 +318,7 @@ pub enum Dlq {
         filter: Filter,
         /// Use this model
         #[arg(long, value_parser = model)]
-        model: Option<ModelChoice>,
+        model: Option<Models>,
         /// Use this extractor: a file or a registered id
         #[arg(long)]
         extractor: Option<String>,
@@ -270,9 +373,10 @@ pub struct Check {
     pub extractor: PathBuf,
     /// Documents to check against it
     pub input: Vec<PathBuf>,
-    /// Use this model in place of the extractor's
-    #[arg(long, value_parser = model)]
-    pub model: Option<ModelChoice>,
+    #[command(flatten)]
+    pub overrides: Overrides,
+    #[command(flatten)]
+    pub columns: Columns,
     #[arg(long)]
     pub json: bool,
 }
@@ -296,7 +400,7 @@ impl From<Filter> for LetterFilter {
     }
 }
 
-fn model(text: &str) -> Result<ModelChoice, std::convert::Infallible> {
+fn model(text: &str) -> Result<Models, std::convert::Infallible> {
     Ok(text.into())
 }
 
@@ -310,11 +414,7 @@ fn share(text: &str) -> Result<f64, &'static str> {
 }
 
 fn seconds(text: &str) -> Result<u64, &'static str> {
-    let span = text.parse::<jiff::Span>().and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()));
-    span.ok()
-        .and_then(|span| span.as_secs().try_into().ok())
-        .filter(|seconds| *seconds > 0)
-        .ok_or("give a duration such as 90s, 12h or 30d")
+    fieldmill_core::parse_duration(text).map(|duration| duration.as_secs().max(1))
 }
 
 /// An enum by the name that it has in JSON.

@@ -36,6 +36,8 @@ pub enum Error {
     Fleet(#[from] FleetError),
     #[error(transparent)]
     Catalog(#[from] CatalogError),
+    #[error(transparent)]
+    Source(#[from] fieldmill_sources::SourceError),
     #[error("settings: {0}")]
     Settings(String),
     #[error("{0}")]

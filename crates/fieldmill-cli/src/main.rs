@@ -2,7 +2,10 @@
 
 mod args;
 mod commands;
+mod destination;
 mod error;
+mod input;
+mod payloads;
 mod progress;
 mod report;
 mod rows;
@@ -13,6 +16,7 @@ mod telemetry;
 use std::process::ExitCode;
 
 use clap::Parser;
+use fieldmill_sources::{PARSER_COMMAND, parse_standard_input};
 
 use crate::args::{Args, Command};
 use crate::error::{Ending, Error};
@@ -23,7 +27,14 @@ use crate::telemetry::Telemetry;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    match start(Args::parse()) {
+    let arguments: Vec<String> = std::env::args_os().map(|argument| argument.to_string_lossy().into_owned()).collect();
+    let ending = match &arguments[..] {
+        [_, command, rest @ ..] if command == PARSER_COMMAND => {
+            parse_standard_input(rest).map(|()| Ending::Success).map_err(Error::from)
+        }
+        _ => start(Args::parse()),
+    };
+    match ending {
         Ok(ending) => ending.into(),
         Err(error) => {
             if !error.is_closed_pipe() {
@@ -39,7 +50,7 @@ fn start(args: Args) -> Result<Ending, Error> {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let settings = Settings::load(args.config.as_deref())?;
     // The exporter's HTTP client blocks, so it is built and shut down outside the runtime.
-    let telemetry = Telemetry::start(matches!(args.command, Command::Worker))?;
+    let telemetry = Telemetry::start(matches!(args.command, Command::Worker | Command::Serve), &settings.log)?;
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
     let ending = runtime.block_on(commands::dispatch(args.command, &settings, &telemetry));
     runtime.shutdown_background();

@@ -1,11 +1,13 @@
-//! Logs, and metrics that are recorded once and leave through both OTLP and `/metrics`.
+//! Logs, traces, and metrics that are recorded once and leave through both OTLP and `/metrics`.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use opentelemetry::KeyValue;
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::metrics::SdkMeterProvider;
+use opentelemetry_sdk::trace::SdkTracerProvider;
 use prometheus::Registry;
+use serde::Deserialize;
 use tracing_subscriber::EnvFilter;
 
 use crate::error::Error;
@@ -16,7 +18,22 @@ const DEFAULT_LOG_FILTER: &str = "warn,fieldmill=info,lapin=off,amq_protocol_tcp
 
 pub struct Telemetry {
     pub registry: Registry,
-    provider: Option<SdkMeterProvider>,
+    meters: Option<SdkMeterProvider>,
+    tracers: Option<SdkTracerProvider>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct LogSettings {
+    /// By default JSON for a worker or server whose standard error is not a terminal.
+    format: Option<LogFormat>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum LogFormat {
+    Text,
+    Json,
 }
 
 /// Writes to stderr above any progress bar.
@@ -32,47 +49,72 @@ impl Write for LogWriter {
     }
 }
 
-impl Telemetry {
-    /// OTLP is on when one of the standard endpoint variables is set.
-    pub fn start(is_worker: bool) -> Result<Self, Error> {
-        let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| DEFAULT_LOG_FILTER.into());
-        let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(|| LogWriter);
-        if is_worker {
-            logs.init()
-        } else {
-            logs.without_time().init()
-        }
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
 
-        let is_set = |name| std::env::var(name).is_ok_and(|value| !value.is_empty());
-        let has_otlp = is_set("OTEL_EXPORTER_OTLP_ENDPOINT") || is_set("OTEL_EXPORTER_OTLP_METRICS_ENDPOINT");
-        let registry = Registry::new();
-        if !has_otlp && !is_worker {
-            return Ok(Self { registry, provider: None });
-        }
-        let failed = |error: &dyn std::fmt::Display| Error::Settings(format!("cannot set up metrics: {error}"));
+/// `signal` is `METRICS` or `TRACES`.
+fn is_exported(signal: &str) -> bool {
+    let has_endpoint = variable("OTEL_EXPORTER_OTLP_ENDPOINT")
+        .or(variable(&format!("OTEL_EXPORTER_OTLP_{signal}_ENDPOINT")))
+        .is_some();
+    let says = |name: &str, word: &str| variable(name).is_some_and(|value| value.eq_ignore_ascii_case(word));
+    has_endpoint && !says("OTEL_SDK_DISABLED", "true") && !says(&format!("OTEL_{signal}_EXPORTER"), "none")
+}
+
+fn start_logs(is_service: bool, settings: &LogSettings) {
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| DEFAULT_LOG_FILTER.into());
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(|| LogWriter);
+    match settings.format.or((is_service && !io::stderr().is_terminal()).then_some(LogFormat::Json)) {
+        Some(LogFormat::Json) => logs.json().flatten_event(true).init(),
+        _ if is_service => logs.init(),
+        _ => logs.without_time().init(),
+    }
+}
+
+impl Telemetry {
+    /// OTLP is on when one of the standard endpoint variables is set. Only a service has `/metrics`.
+    pub fn start(is_service: bool, log: &LogSettings) -> Result<Self, Error> {
+        start_logs(is_service, log);
+        let mut telemetry = Self { registry: Registry::new(), meters: None, tracers: None };
+        let failed = |error: &dyn std::fmt::Display| Error::Settings(format!("cannot set up telemetry: {error}"));
         // Without an instance id, a collector would take all workers' totals for one series.
         let mut resource = Resource::builder()
             .with_attribute(KeyValue::new("service.instance.id", format!("{:016x}", fastrand::u64(..))));
-        if !is_set("OTEL_SERVICE_NAME") {
+        if variable("OTEL_SERVICE_NAME").is_none()
+            && !variable("OTEL_RESOURCE_ATTRIBUTES").is_some_and(|all| all.contains("service.name="))
+        {
             resource = resource.with_service_name("fieldmill");
         }
-        let scraped =
-            opentelemetry_prometheus::exporter().with_registry(registry.clone()).scope_info_enabled(false).build();
-        let mut provider = SdkMeterProvider::builder()
-            .with_resource(resource.build())
-            .with_reader(scraped.map_err(|error| failed(&error))?);
-        if has_otlp {
-            let pushed = opentelemetry_otlp::MetricExporter::builder().with_http().build();
-            provider = provider.with_periodic_exporter(pushed.map_err(|error| failed(&error))?);
+        let resource = resource.build();
+
+        if is_service || is_exported("METRICS") {
+            let scraped = opentelemetry_prometheus::exporter()
+                .with_registry(telemetry.registry.clone())
+                .scope_info_enabled(false)
+                .build();
+            let mut meters = SdkMeterProvider::builder()
+                .with_resource(resource.clone())
+                .with_reader(scraped.map_err(|error| failed(&error))?);
+            if is_exported("METRICS") {
+                let pushed = opentelemetry_otlp::MetricExporter::builder().with_http().build();
+                meters = meters.with_periodic_exporter(pushed.map_err(|error| failed(&error))?);
+            }
+            opentelemetry::global::set_meter_provider(telemetry.meters.insert(meters.build()).clone());
         }
-        let provider = provider.build();
-        opentelemetry::global::set_meter_provider(provider.clone());
-        Ok(Self { registry, provider: Some(provider) })
+        if is_exported("TRACES") {
+            let pushed =
+                opentelemetry_otlp::SpanExporter::builder().with_http().build().map_err(|error| failed(&error))?;
+            let tracers = SdkTracerProvider::builder().with_resource(resource).with_batch_exporter(pushed).build();
+            opentelemetry::global::set_tracer_provider(telemetry.tracers.insert(tracers).clone());
+        }
+        Ok(telemetry)
     }
 
     pub fn flush(self) {
-        if let Some(Err(error)) = self.provider.map(|provider| provider.shutdown()) {
-            tracing::warn!("the last metrics were not exported: {error}");
+        let endings = [self.meters.map(|meters| meters.shutdown()), self.tracers.map(|tracers| tracers.shutdown())];
+        for error in endings.into_iter().flatten().filter_map(Result::err) {
+            tracing::warn!("the last telemetry was not exported: {error}");
         }
     }
 }

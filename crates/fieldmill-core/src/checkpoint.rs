@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::json::{is_default, present};
-use crate::{EventKind, Failure, Repair, Status, Usage};
+use crate::{Details, Digest, EventKind, Failure, Repair, Status, Usage};
 
 const CHECKPOINT_FORMAT: u32 = 1;
 
@@ -29,12 +29,42 @@ pub struct Checkpoint {
     /// Those of the failed calls that came although the model was answering others.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) strikes: u32,
+    /// The model being asked, by its place in the cascade.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) stage: usize,
+    /// The answers for a long document so far.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) parts: Vec<PartAnswer>,
+    /// The turns that went on earlier parts.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) turns_before: u32,
+    /// Set once a part has been too large.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) part_bytes: Option<usize>,
+    /// Of the text that `parts` are from, which may be different when it is fetched again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) read: Option<Digest>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) rereads: u32,
+    /// When fetching the document first failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) unreachable_since: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) outcome: Option<Outcome>,
 }
 
-/// A reply that was not a valid record, and why.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct PartAnswer {
+    /// Bytes of the document's text.
+    pub start: usize,
+    pub end: usize,
+    pub output: Value,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub repairs: Vec<Repair>,
+}
+
+/// A reply that was not a valid record, and why.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct RejectedReply {
     pub reply: String,
     pub reason: String,
@@ -50,10 +80,16 @@ pub(crate) struct Outcome {
     pub error: Option<Failure>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub repairs: Vec<Repair>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub details: Details,
     pub finished_at: Timestamp,
 }
 
 impl Outcome {
+    pub fn at(finished_at: Timestamp) -> Self {
+        Self { output: None, error: None, repairs: Vec::new(), details: Details::default(), finished_at }
+    }
+
     pub fn status(&self) -> Status {
         match (&self.output, &self.error) {
             (None, Some(failure)) => failure.status(),
@@ -82,6 +118,13 @@ impl Default for Checkpoint {
             raised_cap: None,
             failed_calls: 0,
             strikes: 0,
+            stage: 0,
+            parts: Vec::new(),
+            turns_before: 0,
+            part_bytes: None,
+            read: None,
+            rereads: 0,
+            unreachable_since: None,
             outcome: None,
         }
     }
@@ -112,6 +155,11 @@ impl Checkpoint {
         self.outcome.as_ref()?.error.as_ref()
     }
 
+    /// The model that replied last, if any has.
+    pub fn model(&self) -> &str {
+        self.model.as_deref().unwrap_or_default()
+    }
+
     pub fn usage(&self) -> Usage {
         self.usage
     }
@@ -127,7 +175,20 @@ impl Checkpoint {
 
     /// Ends the job, unless it has ended already: an outcome, once fixed, stays.
     pub fn fail(&mut self, failure: Failure, now: Timestamp) {
-        self.outcome.get_or_insert(Outcome { output: None, error: Some(failure), repairs: vec![], finished_at: now });
+        self.outcome.get_or_insert(Outcome { error: Some(failure), ..Outcome::at(now) });
+    }
+
+    /// What a later job with the same work may take over: only a real success, and none of its spend.
+    pub fn for_cache(&self) -> Option<Self> {
+        let mut outcome = self.outcome.clone().filter(|outcome| outcome.error.is_none())?;
+        outcome.details.cached = true;
+        Some(Self { model: self.model.clone(), outcome: Some(outcome), ..Self::default() })
+    }
+
+    /// Turns and corrections count afresh for each part of a document.
+    pub(crate) fn start_part(&mut self) {
+        self.turns_before = self.turns;
+        self.rejected.clear();
     }
 
     /// The events that close a finished job.

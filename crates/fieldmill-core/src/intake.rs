@@ -1,6 +1,6 @@
 //! An input's rows, and the count of what became of them.
 
-use crate::{Document, Job, Refusal};
+use crate::{Job, Refusal};
 
 /// So many problems are quoted; the rest are only counted.
 const MAX_EXAMPLES: usize = 5;
@@ -22,14 +22,14 @@ impl InputRow {
     /// Roughly the bytes that it holds.
     pub fn size(&self) -> usize {
         match self {
-            Self::Job { job: Job { document: Document::Content(text), .. }, .. } => text.len(),
-            Self::Job { job: Job { document: Document::Input(json), .. }, .. } => json.text().len(),
+            Self::Job { job, .. } => job.document.size(),
             Self::Bad { bytes, .. } => bytes.len(),
         }
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Intake {
     pub new: u64,
     pub done: u64,

@@ -1,21 +1,34 @@
 //! One document to extract from, and how it is identified.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, EventLevel, ExactJson};
+use crate::json::base64;
+use crate::{Digest, EventLevel, ExactJson, PageOptions};
 
 /// Half of RabbitMQ 4's default message limit.
 pub const MAX_JOB_BYTES: usize = 8 * 1024 * 1024;
+/// For a document that does not travel in a message.
+pub const MAX_DOCUMENT_BYTES: usize = 100 * 1024 * 1024;
 
 /// A batch's name. It is safe inside queue names, routing keys and Redis keys.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct BatchName(Arc<str>);
+
+impl JsonSchema for BatchName {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "BatchName".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({"type": "string", "pattern": "^[A-Za-z0-9_-]{1,64}$"})
+    }
+}
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0:?} is not a batch name: use 1 to 64 letters, digits, `_` or `-`")]
@@ -60,27 +73,55 @@ impl fmt::Display for BatchName {
     }
 }
 
-/// What the model reads.
+/// What to extract from.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "camelCase")]
 pub enum Document {
+    /// Text or HTML.
     Content(String),
     /// Checked against the extractor's `inputSchema`.
     Input(ExactJson),
+    File(File),
+    Url(String),
+    /// An object in one of the stores that the settings name.
+    Source(String),
+    /// A tab of the browser that the settings name.
+    TabId(String),
+}
+
+/// A document's own bytes, such as a PDF or an image.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct File {
+    /// Its ending tells the format where the bytes do not.
+    pub name: String,
+    /// In Base64.
+    #[serde(with = "base64")]
+    #[schemars(with = "String")]
+    pub data: Vec<u8>,
 }
 
 impl Document {
-    pub fn text(&self) -> Cow<'_, str> {
+    /// A name for its kind, and what it holds.
+    fn parts(&self) -> (&'static str, &[u8]) {
         match self {
-            Self::Content(text) => Cow::Borrowed(text),
-            Self::Input(json) => json.plain_text(),
+            Self::Content(text) => ("content", text.as_bytes()),
+            Self::Input(json) => ("input", json.text().as_bytes()),
+            Self::File(file) => ("file", &file.data),
+            Self::Url(url) => ("url", url.as_bytes()),
+            Self::Source(url) => ("source", url.as_bytes()),
+            Self::TabId(id) => ("tab", id.as_bytes()),
         }
     }
 
-    pub fn digest(&self) -> Digest {
-        match self {
-            Self::Content(text) => Digest::of(&[b"content", text.as_bytes()]),
-            Self::Input(json) => Digest::of(&[b"input", json.canonical().as_bytes()]),
+    pub fn size(&self) -> usize {
+        self.parts().1.len()
+    }
+
+    fn digest(&self) -> Digest {
+        match (self, self.parts()) {
+            (Self::Input(json), (kind, _)) => Digest::of(&[kind.as_bytes(), json.canonical().as_bytes()]),
+            (_, (kind, bytes)) => Digest::of(&[kind.as_bytes(), bytes]),
         }
     }
 }
@@ -116,6 +157,12 @@ pub struct Job {
     pub document: Document,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub events: Option<EventLevel>,
+    /// The address of a page that came as `content` or a `file`.
+    #[serde(rename = "url", skip_serializing_if = "Option::is_none")]
+    pub base_url: Option<String>,
+    /// Overrides the extractor's.
+    #[serde(flatten)]
+    pub page: Option<Box<PageOptions>>,
 }
 
 impl Job {
@@ -125,7 +172,18 @@ impl Job {
             let metadata = metadata.as_ref().map(ExactJson::canonical).unwrap_or_default();
             Digest::of(&[document.digest().as_bytes(), metadata.as_bytes()]).to_string()
         });
-        Self { subject: Subject { id, batch: BatchName::default(), version: None, metadata }, document, events: None }
+        let subject = Subject { id, batch: BatchName::default(), version: None, metadata };
+        Self { subject, document, events: None, base_url: None, page: None }
+    }
+
+    /// Of the document and of how the job wants it read.
+    pub fn digest(&self) -> Digest {
+        let document = self.document.digest();
+        if self.page.is_none() && self.base_url.is_none() {
+            return document;
+        }
+        let options = serde_json::to_vec(&(&self.page, &self.base_url)).expect("options have only string keys");
+        Digest::of(&[document.as_bytes(), &options])
     }
 }
 
@@ -138,6 +196,12 @@ impl From<&str> for Job {
 impl From<String> for Job {
     fn from(content: String) -> Self {
         Self::new(None, Document::Content(content), None)
+    }
+}
+
+impl From<Document> for Job {
+    fn from(document: Document) -> Self {
+        Self::new(None, document, None)
     }
 }
 

@@ -15,9 +15,9 @@ static STRING_OR_NUMBER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|-?[0-9][0-9.eE+-]*"#).expect("the pattern is valid"));
 
 /// A JSON value on one line whose numbers keep every digit, such as a 24-digit account number.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, schemars::JsonSchema)]
 #[serde(transparent)]
-pub struct ExactJson(Box<RawValue>);
+pub struct ExactJson(#[schemars(with = "Value")] Box<RawValue>);
 
 impl ExactJson {
     /// Fails on anything but JSON, and on nesting deeper than 127 levels.
@@ -38,8 +38,19 @@ impl ExactJson {
         serde_json::from_str(self.text()).unwrap_or(Value::Null)
     }
 
+    pub fn to_value_quoting_long_numbers(&self) -> Value {
+        let long: Vec<&str> = long_numbers(self.text()).collect();
+        if long.is_empty() {
+            return self.to_value();
+        }
+        let quote = |found: &regex::Captures<'_>| {
+            if long.contains(&&found[0]) { format!("\"{}\"", &found[0]) } else { found[0].to_owned() }
+        };
+        serde_json::from_str(&STRING_OR_NUMBER.replace_all(self.text(), quote)).unwrap_or(Value::Null)
+    }
+
     /// A string's own text, or the JSON of any other value.
-    pub(crate) fn plain_text(&self) -> Cow<'_, str> {
+    pub fn plain_text(&self) -> Cow<'_, str> {
         serde_json::from_str::<String>(self.text()).map_or(Cow::Borrowed(self.text()), Cow::Owned)
     }
 
@@ -104,8 +115,24 @@ pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
+/// For `#[serde(with)]`: bytes as Base64 text.
+pub(crate) mod base64 {
+    use base64::display::Base64Display;
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    use serde::{Deserialize, Deserializer, Serializer, de};
+
+    pub fn serialize<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&Base64Display::new(bytes, &BASE64_STANDARD))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
+        let decoded = BASE64_STANDARD.decode(String::deserialize(deserializer)?.replace(['\r', '\n'], ""));
+        decoded.map_err(|error| de::Error::custom(format!("not Base64: {error}")))
+    }
+}
+
 /// A key as one step of a JSON Pointer.
-pub(crate) fn pointer_step(key: &str) -> String {
+pub fn pointer_step(key: &str) -> String {
     format!("/{}", key.replace('~', "~0").replace('/', "~1"))
 }
 

@@ -7,17 +7,26 @@ mod brakes;
 mod checkpoint;
 mod decode;
 mod digest;
+mod duration;
 mod event;
 mod extractor;
+mod ground;
+mod handle;
 mod intake;
 mod job;
 mod json;
 mod lock;
+mod material;
+mod page;
 mod prompt;
+mod published;
 mod result;
 mod row;
 mod run;
+mod sample;
 mod schema;
+mod score;
+pub mod spelling;
 mod tally;
 mod usage;
 
@@ -28,21 +37,29 @@ pub use brakes::{
     FAILURE_WINDOW, MAX_FAILURE_RATE, budget_reason, failure_rate_reason, most_failures, unpriced_reason,
 };
 pub use checkpoint::{Checkpoint, CheckpointError, RejectedReply};
-pub use decode::{Decoded, Repair, RepairKind, decode};
+pub use decode::{Decoded, Repair, RepairKind, decode, read_sloppy_json};
 pub use digest::Digest;
+pub use duration::parse_duration;
 pub use event::{Event, EventKind, EventLevel};
 pub use extractor::{
-    CacheRetention, Definition, Effort, Example, Extractor, ExtractorError, ExtractorRef, MAX_DEFINITION_BYTES,
-    ModelChoice, Quota, closest,
+    BYTES_PER_TOKEN, CacheRetention, Definition, Effort, Example, Extractor, ExtractorError, ExtractorRef,
+    MAX_DEFINITION_BYTES, ModelChoice, Models, Question, Quota, Rule, Tier, closest,
 };
+pub use ground::Span;
+pub use handle::{OutputHandle, OutputPage, PageFormat, PageRequest};
 pub use intake::{InputRow, Intake};
-pub use job::{BatchName, Document, InvalidBatchName, Job, MAX_JOB_BYTES, Subject};
-pub use json::{ExactJson, excerpt};
+pub use job::{BatchName, Document, File, InvalidBatchName, Job, MAX_DOCUMENT_BYTES, MAX_JOB_BYTES, Subject};
+pub use json::{ExactJson, excerpt, pointer_step};
 pub use lock::lock;
+pub use material::{Chunk, ContentStats, FieldSource, Findings, Material, Reading, Scan};
+pub use page::{Mode, OutputMode, PageOptions};
 pub use prompt::{Message, Prompt, Role};
-pub use result::{ErrorTag, Failure, JobResult, Status};
+pub use published::{NamedOrWritten, WrittenExtractor, WrittenJob};
+pub use result::{Conflict, Details, ErrorTag, Failure, JobResult, Status};
 pub use row::{ExtractorChoice, Refusal, Submission};
-pub use run::{Call, Finish, OutputCap, Reply, Run, Step};
-pub use schema::{Dialect, Framing, Problem, Schema, SchemaError, Untranslatable};
+pub use run::{Asking, Call, Finish, OutputCap, Reply, Run};
+pub use sample::{Reservoir, Total, scale_up};
+pub use schema::{Dialect, Framing, Problem, Schema, SchemaError, Untranslatable, shape};
+pub use score::{FieldScore, Miss, score};
 pub use tally::{Tally, Verdict};
 pub use usage::{Usage, Usd};

@@ -1,18 +1,23 @@
 //! What became of a job.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::json::{is_default, present};
-use crate::{BatchName, Checkpoint, Digest, ExactJson, ExtractorRef, Refusal, Repair, Subject, Usage, Verdict};
+use crate::{
+    BatchName, Checkpoint, Chunk, Digest, ExactJson, ExtractorRef, FieldSource, OutputHandle, Refusal, Repair, Span,
+    Subject, Usage, Verdict,
+};
 
 const RESULT_FORMAT: u32 = 1;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     Success,
@@ -35,7 +40,7 @@ impl Status {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub enum ErrorTag {
     /// The row or message could not be read, or its input breaks `inputSchema`.
     InputValidationError,
@@ -49,6 +54,10 @@ pub enum ErrorTag {
     RefusalError,
     /// The document does not fit the model's context or its token limit.
     DocumentTooLargeError,
+    /// The page, object or tab could not be had.
+    FetchError,
+    /// The file is damaged, or not of a kind that can be read.
+    DocumentError,
     IdConflictError,
     /// The job's extractor is missing, unknown or invalid.
     ExtractorError,
@@ -63,7 +72,7 @@ impl fmt::Display for ErrorTag {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, thiserror::Error)]
 #[error("{tag}: {message}")]
 pub struct Failure {
     pub tag: ErrorTag,
@@ -85,8 +94,46 @@ impl Failure {
     }
 }
 
+/// What is known of a record beside its values. Paths are JSON Pointers into the output.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Details {
+    /// In `semantic` mode, in place of `output`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chunk: Option<Chunk>,
+    /// Where each field of a page's record came from.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub sources: BTreeMap<String, FieldSource>,
+    /// The values that should have been copied from the document, and are not in its text.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ungrounded: Vec<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub spans: BTreeMap<String, Span>,
+    /// The attachments that the model did not get.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unread: Vec<String>,
+    /// How many parts a long document was read in.
+    #[serde(skip_serializing_if = "is_default")]
+    pub parts: usize,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub conflicts: Vec<Conflict>,
+    /// The record is from the cache.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cached: bool,
+    /// What the model read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
+}
+
+/// The different values that a document's parts gave for one place, which the model then settled.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Conflict {
+    pub path: String,
+    pub values: Vec<Value>,
+}
+
 /// A row of an export, or a message on the results exchange.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct JobResult {
     pub id: String,
@@ -97,6 +144,9 @@ pub struct JobResult {
     /// Present only on success.
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub output: Option<Value>,
+    /// In place of `output` or `chunk`, where `output_mode` asks for that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub handle: Option<OutputHandle>,
     /// The output is the extractor's `defaultValue`, and `error` says why.
     #[serde(default, skip_serializing_if = "is_default")]
     pub defaulted: bool,
@@ -104,6 +154,8 @@ pub struct JobResult {
     pub error: Option<Failure>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub repairs: Vec<Repair>,
+    #[serde(flatten)]
+    pub details: Details,
     pub turns: u32,
     pub model: Option<String>,
     pub usage: Usage,
@@ -116,6 +168,7 @@ pub struct JobResult {
     /// 1 for a job's first result, raised by each replay; 0 for a document that never became a job.
     pub revision: u32,
     /// Of the document, to tell a repeat from other content under the same id.
+    #[schemars(with = "String")]
     pub digest: Digest,
     pub format: u32,
 }
@@ -137,6 +190,8 @@ impl JobResult {
             status: outcome.status(),
             defaulted: outcome.output.is_some() && outcome.error.is_some(),
             output: outcome.output,
+            handle: None,
+            details: outcome.details,
             error: outcome.error,
             repairs: outcome.repairs,
             turns: checkpoint.turns,
@@ -156,6 +211,14 @@ impl JobResult {
         let mut checkpoint = Checkpoint::default();
         checkpoint.fail(refusal.failure.clone(), now);
         Self::new(&refusal.subject, refusal.digest, extractor, 0, &checkpoint).expect("it has just failed")
+    }
+
+    pub fn refuse_as_too_large(&mut self, limit: usize) {
+        let message = format!(
+            "the result takes more than {limit} bytes: split the document, or turn off `spans` and `includeText`"
+        );
+        (self.status, self.error) = (Status::Error, Some(Failure::new(ErrorTag::DocumentTooLargeError, message)));
+        (self.output, self.handle, self.defaulted, self.details, self.repairs) = Default::default();
     }
 
     pub fn verdict(&self) -> Verdict {

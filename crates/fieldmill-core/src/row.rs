@@ -7,14 +7,22 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::{BatchName, Digest, Document, ErrorTag, ExactJson, Failure, Job, MAX_JOB_BYTES, Subject, closest, excerpt};
+use crate::{
+    BatchName, Digest, Document, ErrorTag, ExactJson, Failure, Job, MAX_DOCUMENT_BYTES, MAX_JOB_BYTES, PageOptions,
+    Subject, closest, excerpt,
+};
 
-const JOB_KEYS: [&str; 10] =
-    ["id", "batch", "version", "extractor", "content", "input", "url", "source", "metadata", "events"];
+const DOCUMENT_KEYS: [&str; 6] = ["content", "input", "file", "source", "tabId", "url"];
+const OTHER_KEYS: [&str; 6] = ["id", "batch", "version", "extractor", "metadata", "events"];
 const MAX_ID_BYTES: usize = 1024;
 
+fn job_keys() -> impl Iterator<Item = &'static str> {
+    DOCUMENT_KEYS.into_iter().chain(OTHER_KEYS).chain(PageOptions::KEYS.iter().copied())
+}
+
 /// The extractor that a job asks for.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(untagged)]
 pub enum ExtractorChoice {
     Registered(String),
     Inline(Value),
@@ -47,11 +55,19 @@ impl Refusal {
     }
 
     pub fn too_large(place: &str, bytes: &[u8]) -> Box<Self> {
+        Self::unreadable(
+            place,
+            bytes,
+            format_args!("larger than the limit of {MAX_DOCUMENT_BYTES} bytes for one document: split it"),
+        )
+    }
+
+    pub fn too_large_to_send(place: &str, bytes: &[u8]) -> Box<Self> {
         Self::unreadable(place, bytes, too_large())
     }
 
     pub fn of(job: &Job, failure: Failure) -> Box<Self> {
-        Box::new(Self { subject: job.subject.clone(), failure, digest: job.document.digest() })
+        Box::new(Self { subject: job.subject.clone(), failure, digest: job.digest() })
     }
 
     /// For a job whose id already belongs to other content.
@@ -79,21 +95,23 @@ impl Submission {
     pub fn from_message(bytes: &[u8]) -> Result<Self, Box<Refusal>> {
         read(bytes, None, |fields| match fields.foreign_key() {
             None => fields.as_job(),
-            Some(key) => Err(format!("{:?} is not a job key; {}", excerpt(key, 80), closest(key, &JOB_KEYS))),
+            Some(key) => Err(format!(
+                "{:?} is not a job key; {}",
+                excerpt(key, 80),
+                closest(key, &job_keys().collect::<Vec<_>>())
+            )),
         })
     }
 
     /// A row with keys of its own, such as an exported ticket, is the job's `input`.
     pub fn from_row(row: &str, place: &str) -> Result<Self, Box<Refusal>> {
-        if row.len() <= MAX_JOB_BYTES
+        if row.starts_with('"')
             && let Ok(text) = serde_json::from_str::<String>(row)
         {
             return Ok(Self { job: text.into(), extractor: None });
         }
         read(row.as_bytes(), Some(place), |fields| {
-            // `source` beside `content` says where a ticket came from; it does not name a second document.
-            let is_export = fields.get("content").is_some() && fields.get("source").is_some();
-            if fields.foreign_key().is_none() && !is_export {
+            if fields.foreign_key().is_none() && !fields.only_borrows_job_keys() {
                 return fields.as_job();
             }
             let input = ExactJson::parse(row).map_err(|error| error.to_string())?;
@@ -114,7 +132,7 @@ fn read(
         }
         refusal
     };
-    if bytes.len() > MAX_JOB_BYTES {
+    if place.is_none() && bytes.len() > MAX_JOB_BYTES {
         return Err(refuse(&too_large()));
     }
     let fields: Fields<'_> =
@@ -132,7 +150,9 @@ fn read(
 }
 
 fn too_large() -> String {
-    format!("larger than the limit of {MAX_JOB_BYTES} bytes for one job: split the document")
+    format!(
+        "larger than the limit of {MAX_JOB_BYTES} bytes for one message: set `store.payloads`, or name the document as a `source`"
+    )
 }
 
 /// The error without serde's "line 1", which would be mistaken for the file's line.
@@ -150,7 +170,15 @@ impl Fields<'_> {
     }
 
     fn foreign_key(&self) -> Option<&str> {
-        self.0.iter().map(|(key, _)| key.as_str()).find(|key| !JOB_KEYS.contains(key))
+        self.0.iter().map(|(key, _)| key.as_str()).find(|key| !job_keys().any(|known| known == *key))
+    }
+
+    /// A ticket's `source` is "mail", its `file` a name, and its `query` what the customer asked.
+    fn only_borrows_job_keys(&self) -> bool {
+        let has = |key: &&str| self.get(key).is_some();
+        (has(&"content") && has(&"source"))
+            || self.get("file").is_some_and(|file| !file.starts_with('{'))
+            || (!DOCUMENT_KEYS.iter().any(has) && PageOptions::KEYS.iter().any(has))
     }
 
     fn check_unique(&self) -> Result<(), String> {
@@ -184,24 +212,36 @@ impl Fields<'_> {
         job.subject.batch = self.parsed("batch")?.unwrap_or_default();
         job.subject.version = self.label("version")?;
         job.events = self.parsed("events")?;
-        let extractor = self.parsed("extractor")?.map(|choice| match choice {
-            Value::String(id) => ExtractorChoice::Registered(id),
-            definition => ExtractorChoice::Inline(definition),
-        });
-        Ok(Submission { job, extractor })
+        job.base_url = self.parsed("url")?.filter(|_| !matches!(job.document, Document::Url(_)));
+        job.page = self.page_options()?;
+        if self.get("id").is_none() && (job.page.is_some() || job.base_url.is_some()) {
+            job.subject.id = Digest::of(&[job.subject.id.as_bytes(), job.digest().as_bytes()]).to_string();
+        }
+        Ok(Submission { job, extractor: self.parsed("extractor")? })
+    }
+
+    fn page_options(&self) -> Result<Option<Box<PageOptions>>, String> {
+        let mut given = serde_json::Map::new();
+        for (key, _) in self.0.iter().filter(|(key, _)| PageOptions::KEYS.contains(&key.as_str())) {
+            given.extend(self.parsed(key)?.map(|value| (key.clone(), value)));
+        }
+        let options = (!given.is_empty()).then(|| PageOptions::take_from(&mut given)).transpose();
+        Ok(options.map_err(|error| error.to_string())?.map(Box::new))
     }
 
     fn document(&self) -> Result<Document, String> {
-        if self.get("source").is_some() {
-            return Err("`source` cannot be read: send the document's text as `content`".into());
-        }
-        match (self.parsed("content")?, self.parsed("input")?) {
-            (Some(text), None) => Ok(Document::Content(text)),
-            (None, Some(json)) => Ok(Document::Input(json)),
-            (Some(_), Some(_)) => Err("has both `content` and `input`: keep one".into()),
-            (None, None) if self.get("url").is_some() => Err("`url` is not fetched: send the page as `content`".into()),
-            (None, None) => Err("has no document: give `content` (text) or `input` (JSON)".into()),
-        }
+        // Beside another document, `url` is only its address.
+        let mut given = DOCUMENT_KEYS.into_iter().filter(|key| self.get(key).is_some());
+        let document = match (given.next(), given.find(|key| *key != "url")) {
+            (Some(one), Some(other)) => return Err(format!("has both `{one}` and `{other}`: keep one")),
+            (Some(key @ "content"), _) => self.parsed(key)?.map(Document::Content),
+            (Some(key @ "input"), _) => self.parsed(key)?.map(Document::Input),
+            (Some(key @ "file"), _) => self.parsed(key)?.map(Document::File),
+            (Some(key @ "source"), _) => self.parsed(key)?.map(Document::Source),
+            (Some(key @ "tabId"), _) => self.parsed(key)?.map(Document::TabId),
+            _ => self.parsed("url")?.map(Document::Url),
+        };
+        document.ok_or("has no document: give `content`, `input`, `file`, `url`, `source` or `tabId`".into())
     }
 }
 
@@ -242,14 +282,29 @@ mod tests {
         let job = row(r#"{"id":7,"batch":"b","version":2,"input":{"n":123456789012345678901},"metadata":[1]}"#);
         assert_eq!((job.subject.id.as_str(), job.subject.version.as_deref()), ("7", Some("2")));
         assert_eq!(Submission::from_message(&serde_json::to_vec(&job).unwrap()).unwrap().job, job);
-        assert!(job.document.text().contains("123456789012345678901"));
+        assert!(serde_json::to_string(&job).unwrap().contains("123456789012345678901"));
+        for text in [
+            r#"{"content":"<p>a</p>","url":"http://a.example/","mode":"fast","output_mode":"auto","maxChars":9}"#,
+            r#"{"file":{"name":"a.pdf","data":"AAEC"}}"#,
+            r#"{"tabId":"T","backendNodeId":4}"#,
+            r#"{"url":"http://a.example/"}"#,
+        ] {
+            assert_eq!(Submission::from_message(&serde_json::to_vec(&row(text)).unwrap()).unwrap().job, row(text));
+        }
     }
 
     #[test]
     fn a_row_with_keys_of_its_own_is_the_input() {
-        for text in [r#"{"id":"t","url":"/t/1","subject":"Hi"}"#, r#"{"id":"t","content":"Hi","source":"mail"}"#] {
+        for text in [
+            r#"{"id":"t","url":"/t/1","subject":"Hi"}"#,
+            r#"{"id":"t","content":"Hi","source":"mail"}"#,
+            r#"{"id":"t","query":"Hi?"}"#,
+        ] {
             let job = row(text);
-            assert_eq!((job.subject.id.as_str(), job.document.text().as_ref()), ("t", text));
+            assert_eq!(
+                (job.subject.id.as_str(), job.document),
+                ("t", Document::Input(ExactJson::parse(text).unwrap()))
+            );
         }
     }
 

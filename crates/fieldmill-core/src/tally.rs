@@ -1,5 +1,6 @@
 //! Counting results.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Which count a result goes under.
@@ -23,7 +24,7 @@ impl Verdict {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Tally {
     pub succeeded: u64,
     pub defaulted: u64,

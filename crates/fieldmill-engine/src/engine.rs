@@ -1,18 +1,25 @@
-//! The engine, and extractors made ready to run on it.
+//! The engine: each model's connections and pacing, shared by every extractor that runs on it.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use fieldmill_core::{Definition, Extractor, ExtractorError, Failure, Job, JobResult, lock};
+use fieldmill_core::{Definition, Extractor, ExtractorError, Failure, Job, OutputHandle, Tier, lock};
 use fieldmill_models::{Catalog, CatalogError, Client, ClientError, Model, ModelSettings, ProviderKind};
+use fieldmill_sources::{SharedPace, SourceSettings, Sources, check_selectors};
+use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio::sync::Semaphore;
 
-use crate::SharedLimits;
+use crate::disk::{Shelf, Turns};
 use crate::pacing::Pacer;
-use crate::route::{Endpoint, Route};
+use crate::route::Endpoint;
+use crate::{Ask, Prepared, Share, SharedLimits};
+
+const MAX_IDLE_ENDPOINTS: usize = 256;
 
 #[derive(Clone)]
 pub struct EngineOptions {
@@ -21,11 +28,23 @@ pub struct EngineOptions {
     pub shared_limits: Option<Arc<dyn SharedLimits>>,
     /// How long to wait for a model that has never answered, which is more often a wrong address than an outage.
     pub first_answer_patience: Option<Duration>,
+    pub sources: SourceSettings,
+    /// Holds the cache and the handles' outputs. By default it is in the user's data folder.
+    pub data_dir: Option<PathBuf>,
+    /// Whether its hosts can [defer](crate::Host::defer) calls, which `tier: batch` needs.
+    pub can_defer: bool,
 }
 
 impl Default for EngineOptions {
     fn default() -> Self {
-        Self { concurrency: 256, shared_limits: None, first_answer_patience: Some(Duration::from_secs(60)) }
+        Self {
+            concurrency: 256,
+            shared_limits: None,
+            first_answer_patience: Some(Duration::from_secs(60)),
+            sources: SourceSettings::default(),
+            data_dir: None,
+            can_defer: false,
+        }
     }
 }
 
@@ -45,38 +64,58 @@ pub enum ExtractError {
     Failed(#[from] Failure),
 }
 
-/// Holds each model's connections and pacing. Clones share them.
+/// Clones share the connections and the pacing.
 #[derive(Clone)]
-pub struct Engine(Arc<Shared>);
+pub struct Engine(pub(crate) Arc<Shared>);
 
-struct Shared {
+pub(crate) struct Shared {
     catalog: Catalog,
-    options: EngineOptions,
+    pub options: EngineOptions,
+    sources: Sources,
+    pub cache: Shelf,
+    pub handles: Shelf,
+    /// Jobs with the same work take turns, so that the later ones find it in the cache.
+    pub turns: Turns,
     slots: Arc<Semaphore>,
     pacers: Mutex<HashMap<String, Arc<Pacer>>>,
     /// By the name that extractors use, since aliases of one model may differ in price.
     endpoints: Mutex<HashMap<String, Arc<Endpoint>>>,
 }
 
-/// An extractor with its model resolved and its schema translated. Clones share that work.
-#[derive(Clone)]
-pub struct Prepared(pub(crate) Arc<Plan>);
+/// Web hosts are paced through the same shared limits as models.
+struct HostLimits(Arc<dyn SharedLimits>);
 
-pub(crate) struct Plan {
-    pub extractor: Extractor,
-    pub primary: Route,
-    pub fallback: Option<Route>,
-    pub first_answer_patience: Option<Duration>,
+impl SharedPace for HostLimits {
+    fn turn<'a>(&'a self, host: &'a str, per_minute: std::num::NonZeroU64) -> BoxFuture<'a, ()> {
+        let ask = Ask { requests: Some(Share { amount: 1, per_minute }), ..Ask::default() };
+        Box::pin(async move {
+            while let Err(wait) = self.0.take(&format!("host {host}"), ask).await {
+                tokio::time::sleep(wait).await;
+            }
+        })
+    }
 }
 
 impl Engine {
     pub fn new(settings: &ModelSettings) -> Result<Self, CatalogError> {
-        Ok(Self::with_options(Catalog::new(settings)?, EngineOptions::default()))
+        Self::with_options(Catalog::new(settings)?, EngineOptions::default())
     }
 
-    pub fn with_options(catalog: Catalog, options: EngineOptions) -> Self {
-        let slots = Arc::new(Semaphore::new(options.concurrency));
-        Self(Arc::new(Shared { catalog, options, slots, pacers: Mutex::default(), endpoints: Mutex::default() }))
+    pub fn with_options(catalog: Catalog, options: EngineOptions) -> Result<Self, CatalogError> {
+        let pace = options.shared_limits.clone().map(|limits| Arc::new(HostLimits(limits)) as _);
+        let data_dir = options.data_dir.clone().or_else(|| Some(dirs::data_local_dir()?.join("fieldmill")));
+        let shelf = |name: &str| Shelf::new(data_dir.as_ref().map(|folder| folder.join(name)));
+        Ok(Self(Arc::new(Shared {
+            sources: Sources::new(&options.sources, pace).map_err(CatalogError::Settings)?,
+            cache: shelf("cache"),
+            handles: shelf("handles"),
+            turns: Turns::default(),
+            slots: Arc::new(Semaphore::new(options.concurrency)),
+            pacers: Mutex::default(),
+            endpoints: Mutex::default(),
+            catalog,
+            options,
+        })))
     }
 
     /// One `T` from one document, with the `default` model. For many documents, [`prepare`](Self::prepare) once.
@@ -85,22 +124,28 @@ impl Engine {
         Ok(self.prepare(extractor)?.extract(document).await?)
     }
 
-    /// Fails on an unknown model or a missing key. It makes no call.
+    /// Fails on an unknown model or a missing key, if the extractor's mode needs a model. It makes no call.
     pub fn prepare(&self, extractor: Extractor) -> Result<Prepared, PrepareError> {
-        let (primary, fallback) = resolve_models(&self.0.catalog, &extractor)?;
-        let fallback =
-            fallback.zip(primary.fallback.clone()).map(|(model, name)| self.endpoint(&name, model)).transpose()?;
-        let primary = self.endpoint(&extractor.definition().model.name, primary)?;
-        Ok(Prepared(Arc::new(Plan {
-            primary: Route::new(primary, &extractor),
-            fallback: fallback.map(|endpoint| Route::new(endpoint, &extractor)),
-            first_answer_patience: self.0.options.first_answer_patience,
-            extractor,
-        })))
+        resolve_models(&self.0.catalog, &extractor)?;
+        if extractor.definition().tier == Tier::Batch && !self.0.options.can_defer {
+            let problem = "`batch` needs the fleet: use `fieldmill submit`, or another tier such as `--tier flex`";
+            return Err(ExtractorError::new("tier", problem).into());
+        }
+        Prepared::new(self.clone(), extractor)
     }
 
     pub fn catalog(&self) -> &Catalog {
         &self.0.catalog
+    }
+
+    pub fn sources(&self) -> &Sources {
+        &self.0.sources
+    }
+
+    /// What a handle that this machine gave out stands for.
+    pub async fn handle_output(&self, handle: &str) -> Option<Value> {
+        let json = self.0.handles.get(Some(handle).filter(|handle| OutputHandle::is_well_formed(handle))?).await?;
+        serde_json::from_str(&json).ok()
     }
 
     /// Holds back calls to `model` (`provider:name`), because another process was told to wait.
@@ -116,19 +161,21 @@ impl Engine {
         lock(&self.0.pacers).entry(model.key()).or_insert_with(new_pacer).clone()
     }
 
-    fn endpoint(&self, name: &str, model: Model) -> Result<Arc<Endpoint>, PrepareError> {
+    /// The connection to the model that extractors call `name`.
+    pub fn endpoint(&self, name: &str) -> Result<Arc<Endpoint>, PrepareError> {
         let mut endpoints = lock(&self.0.endpoints);
         if let Some(endpoint) = endpoints.get(name) {
             return Ok(endpoint.clone());
         }
+        let model = self.0.catalog.resolve(name).map_err(|error| ExtractorError::new("model", error))?;
         let client = Client::new(model.clone()).map_err(|error| self.explain(error))?;
         // Messages can name any number of models; those that nothing uses any more are let go.
         if endpoints.len() >= MAX_IDLE_ENDPOINTS {
             endpoints.retain(|_, endpoint| Arc::strong_count(endpoint) > 1);
             lock(&self.0.pacers).retain(|_, pacer| Arc::strong_count(pacer) > 1);
         }
-        let pacer = self.pacer(&model);
-        Ok(endpoints.entry(name.to_owned()).or_insert(Arc::new(Endpoint { model, client, pacer })).clone())
+        let endpoint = Endpoint { name: name.to_owned(), pacer: self.pacer(&model), model, client };
+        Ok(endpoints.entry(name.to_owned()).or_insert(Arc::new(endpoint)).clone())
     }
 
     /// Points someone who lacks one provider's key to a model for a key that they do have.
@@ -142,10 +189,9 @@ impl Engine {
     }
 }
 
-const MAX_IDLE_ENDPOINTS: usize = 256;
-
-/// The extractor's model and its fallback, checked as far as is possible without keys.
-pub fn resolve_models(catalog: &Catalog, extractor: &Extractor) -> Result<(Model, Option<Model>), ExtractorError> {
+/// Checks an extractor as far as is possible without keys. Gives each model that it may call, its own first.
+pub fn resolve_models(catalog: &Catalog, extractor: &Extractor) -> Result<Vec<Model>, ExtractorError> {
+    check_selectors(extractor)?;
     let definition = extractor.definition();
     let resolve = |name: &str| {
         let model = catalog.resolve(name).map_err(|error| ExtractorError::new("model", error))?;
@@ -156,9 +202,27 @@ pub fn resolve_models(catalog: &Catalog, extractor: &Extractor) -> Result<(Model
         }
         Ok(model)
     };
-    let primary = resolve(&definition.model.name)?;
-    let fallback = primary.fallback.as_deref().map(resolve).transpose()?;
-    Ok((primary, fallback))
+    let mut models =
+        definition.model.all().iter().map(|choice| resolve(&choice.name)).collect::<Result<Vec<_>, _>>()?;
+    if let Some(model) = models.iter().find(|model| !model.has_tier(definition.tier)) {
+        let problem = "`flex` is for OpenAI, OpenRouter and Gemini, and `batch` for OpenAI, Anthropic and Gemini";
+        return Err(ExtractorError::new("tier", format!("{} does not have it; {problem}", model.key())));
+    }
+    let fallbacks =
+        models.iter().filter_map(|model| model.fallback.as_deref()).map(resolve).collect::<Result<Vec<_>, _>>()?;
+    models.extend(fallbacks);
+    Ok(models)
+}
+
+/// A budget is a promise, which cannot be kept for a model, or its fallback, without prices.
+pub fn check_priced<'a>(catalog: &Catalog, names: impl IntoIterator<Item = &'a str>) -> Result<(), String> {
+    let with_fallback =
+        |model: Model| [model.fallback.as_deref().and_then(|name| catalog.resolve(name).ok()), Some(model)];
+    // Workers make the same check, also for models that only they know.
+    let mut models = names.into_iter().filter_map(|name| catalog.resolve(name).ok()).flat_map(with_fallback).flatten();
+    models
+        .find(|model| model.prices.is_none())
+        .map_or(Ok(()), |model| Err(fieldmill_core::unpriced_reason(&model.key())))
 }
 
 /// A definition whose output schema is `T`'s. Doc comments on `T` become descriptions that the model reads.
@@ -178,26 +242,4 @@ pub fn resolve_models(catalog: &Catalog, extractor: &Extractor) -> Result<(Model
 pub fn definition_for<T: JsonSchema>() -> Definition {
     let schema = schemars::schema_for!(T).to_value();
     Definition { id: Some(T::schema_name().into_owned()), output_schema: Some(schema), ..Definition::default() }
-}
-
-impl Prepared {
-    pub fn extractor(&self) -> &Extractor {
-        &self.0.extractor
-    }
-
-    /// The name of a model that this may call and that has no price, which rules out a budget.
-    pub fn unpriced_model(&self) -> Option<String> {
-        let models = [&self.0.primary].into_iter().chain(&self.0.fallback).map(|route| &route.endpoint.model);
-        models.into_iter().find(|model| model.prices.is_none()).map(Model::key)
-    }
-
-    /// Runs one job to its result.
-    pub async fn run(&self, document: impl Into<Job>) -> JobResult {
-        self.start(document).result().await
-    }
-
-    /// Runs one job and reads its output as a `T`.
-    pub async fn extract<T: DeserializeOwned>(&self, document: impl Into<Job>) -> Result<T, Failure> {
-        self.run(document).await.parse()
-    }
 }

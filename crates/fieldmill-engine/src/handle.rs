@@ -5,7 +5,10 @@ use jiff::Timestamp;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 
-use crate::{Host, Prepared, Reservation, Stop, record_result};
+use crate::{Host, JobTrace, Prepared, Reservation, Stop};
+
+/// How long the output behind a result's handle is kept.
+const HANDLE_LIFE: std::time::Duration = std::time::Duration::from_secs(24 * 3600);
 
 /// A running job. Dropping the handle aborts it.
 pub struct Handle {
@@ -30,11 +33,15 @@ impl Prepared {
 
     /// Goes on from where [`Handle::finish`] left the same document, with its turns and cost carried over.
     pub fn resume(&self, document: impl Into<Job>, checkpoint: Checkpoint) -> Handle {
-        let (prepared, job) = (self.clone(), document.into());
+        self.resume_in_trace(document.into(), checkpoint, None)
+    }
+
+    /// With its spans under the caller's W3C `traceparent`.
+    pub fn resume_in_trace(&self, job: Job, checkpoint: Checkpoint, traceparent: Option<&str>) -> Handle {
+        let (prepared, trace) = (self.clone(), JobTrace::start(&job.subject, traceparent, None));
         let (event_sender, events) = mpsc::unbounded_channel();
         let (wish, wishes) = watch::channel(None);
-        let (subject, digest, reference) =
-            (job.subject.clone(), job.document.digest(), self.extractor().reference().clone());
+        let (subject, digest, reference) = (job.subject.clone(), job.digest(), self.extractor().reference().clone());
         // A pause is reported through a copy, so that the checkpoint itself stays open.
         let conclude = move |checkpoint: &Checkpoint, failure: Option<Failure>| {
             let mut ended = checkpoint.clone();
@@ -49,7 +56,7 @@ impl Prepared {
             if checkpoint != Checkpoint::default() && !checkpoint.is_final() {
                 host.emit(EventKind::Resumed);
             }
-            let (mut checkpoint, stop) = prepared.drive(&job, checkpoint, &mut host).await;
+            let (mut checkpoint, stop) = prepared.drive(&job, checkpoint, &mut host, &trace).await;
             let pause_reason = match stop {
                 Some(Stop::Blocked(reason)) => Some(reason),
                 Some(Stop::Interrupted(Wish::Pause)) => Some("the job was paused".to_owned()),
@@ -61,8 +68,10 @@ impl Prepared {
             };
             let paused = pause_reason.clone().map(|reason| EventKind::Paused { reason });
             paused.into_iter().chain(checkpoint.closing_events()).for_each(|event| host.emit(event));
-            let result = conclude(&checkpoint, pause_reason.map(|reason| Failure::new(ErrorTag::PausedError, reason)));
-            record_result(&result);
+            let mut result =
+                conclude(&checkpoint, pause_reason.map(|reason| Failure::new(ErrorTag::PausedError, reason)));
+            prepared.set_aside(&job, &mut result, Some(HANDLE_LIFE)).await;
+            trace.finish(&result);
             (result, checkpoint)
         });
         let lost = move |cause| {
@@ -123,7 +132,7 @@ impl Host for Embedder<'_> {
         Ok(Reservation::Granted)
     }
 
-    async fn save(&mut self, _: &Checkpoint, _: Usage) -> Result<(), Wish> {
+    async fn save(&mut self, _: &Checkpoint, _: Usage, _: &str) -> Result<(), Wish> {
         Ok(())
     }
 

@@ -3,8 +3,10 @@
 use std::num::{NonZeroU32, NonZeroU64};
 use std::time::Duration;
 
-use fieldmill_core::{Checkpoint, EventKind, Usage, Usd};
+use fieldmill_core::{Checkpoint, Digest, EventKind, Usage, Usd};
+use fieldmill_models::{BatchReply, Encoded};
 use futures_util::future::BoxFuture;
+use serde::{Deserialize, Serialize};
 
 /// The surroundings of one job. Each granted [`reserve`](Host::reserve) is followed by one [`save`](Host::save).
 pub trait Host: Send {
@@ -14,11 +16,12 @@ pub trait Host: Send {
     /// Notes that a call is about to be made which can cost up to `bound`.
     fn reserve(&mut self, bound: Usd) -> impl Future<Output = Result<Reservation, Self::Interrupt>> + Send;
 
-    /// Stores the checkpoint, and in the same step replaces any reservation with `spent`.
+    /// Stores the checkpoint, and in the same step replaces any reservation with `spent`, on `model`.
     fn save(
         &mut self,
         checkpoint: &Checkpoint,
         spent: Usage,
+        model: &str,
     ) -> impl Future<Output = Result<(), Self::Interrupt>> + Send;
 
     /// Completes when the job should stop waiting. A call in flight is left to finish.
@@ -30,6 +33,51 @@ pub trait Host: Send {
     }
 
     fn emit(&mut self, event: EventKind);
+
+    /// The job's call had to wait for its model's limits, so more processes would not make it sooner.
+    fn note_limited(&mut self) {}
+
+    /// Asks the cache that the host shares with others. `None` leaves the engine to use this machine's disk.
+    fn look_up(&mut self, _key: Digest) -> impl Future<Output = Result<Option<Lookup>, Self::Interrupt>> + Send {
+        async { Ok(None) }
+    }
+
+    /// Follows a [`Lookup::Miss`] that ended in a success.
+    fn keep(&mut self, _key: Digest, _json: String, _life: Duration) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+
+    /// Puts a reserved call into a provider's batch, which takes the reservation over, and stops the job.
+    /// `None` if it was not taken. `model` is the name for [`Engine::endpoint`](crate::Engine::endpoint).
+    fn defer(&mut self, _model: &str, _request: Encoded) -> impl Future<Output = Option<Self::Interrupt>> + Send {
+        async { None }
+    }
+
+    /// What came of the call that was deferred. The next save uses it up.
+    fn take_deferred(&mut self) -> Option<Deferred> {
+        None
+    }
+}
+
+#[derive(Debug)]
+pub enum Lookup {
+    Hit(String),
+    /// The work is this job's to do.
+    Miss,
+    /// Another job is doing it.
+    Busy,
+}
+
+/// How a call in a provider's batch ended. It is stored, so its form must stay.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Deferred {
+    /// The ledger has `usage` already.
+    Replied { reply: BatchReply, usage: Usage, were_others_answered: bool },
+    /// It expired or was cancelled, and cost nothing.
+    NotRun,
+    /// The provider would not take the batch.
+    Refused(String),
 }
 
 #[derive(Debug)]

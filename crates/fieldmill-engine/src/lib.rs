@@ -51,22 +51,31 @@
 //! # Ok(()) }
 //! ```
 
+mod call;
+mod disk;
 mod drive;
 mod engine;
+mod forecast;
 mod handle;
 mod host;
 mod metrics;
 mod pacing;
+mod prepared;
 mod route;
+mod trace;
 
-pub use engine::{Engine, EngineOptions, ExtractError, PrepareError, Prepared, definition_for, resolve_models};
+pub use engine::{Engine, EngineOptions, ExtractError, PrepareError, check_priced, definition_for, resolve_models};
 pub use fieldmill_core::{
-    Checkpoint, Definition, Document, ErrorTag, Event, EventKind, Extractor, ExtractorError, Failure, Job, JobResult,
-    Status, Usage, Usd,
+    Checkpoint, Definition, Document, ErrorTag, Event, EventKind, Extractor, ExtractorError, Failure, File, Job,
+    JobResult, Status, Usage, Usd,
 };
-pub use fieldmill_models::{CatalogError, ModelSettings};
+pub use fieldmill_models::{Catalog, CatalogError, ModelSettings};
+pub use fieldmill_sources::{SourceSettings, Sources};
+pub use forecast::{Forecast, likely_output_tokens};
 pub use handle::Handle;
-pub use host::{Ask, Host, Reservation, Share, SharedLimits, Stop};
+pub use host::{Ask, Deferred, Host, Lookup, Reservation, Share, SharedLimits, Stop};
 pub use metrics::record_result;
 pub use pacing::BURST;
-pub use route::request_for;
+pub use prepared::Prepared;
+pub use route::{Endpoint, request_for};
+pub use trace::JobTrace;

@@ -1,11 +1,11 @@
-//! One extractor's way to one model.
+//! One question's way to one model.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use fieldmill_core::{CacheRetention, Extractor, Framing, OutputCap, Prompt};
-use fieldmill_models::{Client, Model, Request};
+use fieldmill_core::{Asking, CacheRetention, Extractor, Framing, OutputCap, Prompt, Tier};
+use fieldmill_models::{Client, Encoded, Model, Request};
 use tokio::sync::{Mutex, MutexGuard};
 
 use crate::metrics::CallLabels;
@@ -14,15 +14,21 @@ use crate::pacing::Pacer;
 /// Refusals come back faster than this, so the first call can find them out for all the others.
 const SCOUT_HEAD_START: Duration = Duration::from_millis(500);
 
-pub(crate) struct Endpoint {
+/// One process's connection to one model.
+pub struct Endpoint {
+    /// As extractors call it.
+    pub name: String,
     pub model: Model,
     pub client: Client,
-    pub pacer: Arc<Pacer>,
+    pub(crate) pacer: Arc<Pacer>,
 }
 
 pub(crate) struct Route {
     pub endpoint: Arc<Endpoint>,
-    pub cap: OutputCap,
+    /// The extractor, narrowed to the question.
+    asked: Arc<Extractor>,
+    stage: usize,
+    cap: OutputCap,
     pub labels: CallLabels,
     native: Option<Framing>,
     prompted: Framing,
@@ -32,14 +38,14 @@ pub(crate) struct Route {
 }
 
 impl Route {
-    pub fn new(endpoint: Arc<Endpoint>, extractor: &Extractor) -> Self {
-        let model = &endpoint.model;
+    pub fn new(endpoint: Arc<Endpoint>, asked: Arc<Extractor>, stage: usize) -> Self {
+        let (model, extractor) = (&endpoint.model, &*asked);
         let native = model.native_framing(extractor).and_then(|framing| {
             let note = |reason: &_| tracing::info!(model = model.key(), "the schema goes in the prompt: {reason}");
             framing.inspect_err(note).ok()
         });
         Self {
-            cap: model.output_cap(&extractor.definition().model),
+            cap: model.output_cap(&extractor.definition().model.all()[stage]),
             labels: CallLabels::new(model, extractor.reference()),
             native,
             prompted: Framing::prompted(extractor.output_schema()),
@@ -47,11 +53,19 @@ impl Route {
             is_scouted: AtomicBool::new(false),
             scout: Mutex::new(()),
             endpoint,
+            asked,
+            stage,
         }
     }
 
-    pub fn framing(&self) -> &Framing {
-        self.native.as_ref().filter(|_| !self.is_native_refused.load(Ordering::Relaxed)).unwrap_or(&self.prompted)
+    pub fn asking(&self) -> Asking<'_> {
+        let native = self.native.as_ref().filter(|_| !self.is_native_refused.load(Ordering::Relaxed));
+        Asking { extractor: &self.asked, framing: native.unwrap_or(&self.prompted), cap: self.cap }
+    }
+
+    pub fn encode(&self, framing: &Framing, prompt: &Prompt<'_>, max_output_tokens: u32) -> Encoded {
+        let Endpoint { model, client, .. } = &*self.endpoint;
+        client.encode(&request_for(&self.asked, self.stage, model, framing, prompt, max_output_tokens))
     }
 
     pub fn give_up_native_output(&self, reason: &str) {
@@ -75,15 +89,16 @@ impl Route {
     }
 }
 
-/// The request that `extractor` makes of `model` for one prompt.
+/// The request that `extractor` makes for one prompt of `model`, which has the place `stage` in its cascade.
 pub fn request_for<'a>(
     extractor: &'a Extractor,
+    stage: usize,
     model: &Model,
     framing: &'a Framing,
     prompt: &'a Prompt<'a>,
     max_output_tokens: u32,
 ) -> Request<'a> {
-    let choice = &extractor.definition().model;
+    let choice = &extractor.definition().model.all()[stage];
     // A prompt that changes with each job would be written to the cache, at a premium, and never read.
     let usual_cache = if extractor.has_placeholders() { CacheRetention::None } else { CacheRetention::Short };
     Request {
@@ -94,5 +109,7 @@ pub fn request_for<'a>(
         temperature: choice.temperature,
         cache: choice.cache_retention.unwrap_or(usual_cache),
         cache_key: &extractor.reference().version,
+        // A fallback may lack the tier.
+        tier: Some(extractor.definition().tier).filter(|tier| model.has_tier(*tier)).unwrap_or(Tier::Standard),
     }
 }

@@ -99,7 +99,7 @@ impl Fleet {
             Ok(())
         };
         let control = self.change(batch, IfMissing::Fail, stop).await?;
-        let lanes = (0..control.lanes.len()).map(|lane| Queue::Lane(batch, lane));
+        let lanes = control.lane_numbers().map(|lane| Queue::Lane(batch, lane));
         let segments = control.segments.iter().map(|segment| Queue::Results(batch, segment.number));
         for queue in lanes.chain(segments).chain([Queue::Dead(batch)]).collect::<Vec<_>>() {
             self.retry(|| self.broker.delete(queue)).await?;
@@ -140,8 +140,10 @@ impl Fleet {
                 break changed;
             }
         };
-        // Whoever made the batch may have died before journalling it, so those who add jobs journal it again.
-        if before.as_ref() != Some(&after) || if_missing == IfMissing::Create {
+        // Whoever made the batch may have died before journalling it, so the first to add jobs journal it again.
+        if before.as_ref() != Some(&after)
+            || (if_missing == IfMissing::Create && self.status(batch).await?.submitted == 0)
+        {
             self.retry(|| self.journal(Change::Batch(Box::new(after.clone())))).await?;
         }
         match (before.map(|control| control.mode), &after.mode) {
@@ -185,7 +187,8 @@ impl Fleet {
             }
             self.broker.declare(Queue::Results(batch, 0)).await?;
         }
-        for lane in before.as_ref().map_or(0, |control| control.lanes.len())..after.lanes.len() {
+        let is_new = |lane: &usize| !before.iter().flat_map(Control::lane_numbers).any(|known| known == *lane);
+        for lane in after.lane_numbers().filter(is_new).collect::<Vec<_>>() {
             self.broker.declare(Queue::Lane(batch, lane)).await?;
         }
         after.sequence = (after.sequence + 1).max(now.as_microsecond() as u64);

@@ -11,6 +11,8 @@ use crate::broker::Queue;
 
 /// Further models share the last lane.
 const MAX_LANES: usize = 8;
+/// The queue of the jobs whose calls are in a provider's batch.
+pub(crate) const WAITING_LANE: usize = MAX_LANES;
 
 /// A batch that is deleted and made again under the same name has another generation.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -32,6 +34,9 @@ pub(crate) struct Control {
     pub options: BatchOptions,
     /// The model that each of the batch's queues is for, so that a throttled one holds up no other.
     pub lanes: Vec<String>,
+    /// Whether it has the waiting lane too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub defers: bool,
     /// The streams of results, oldest first. Only a retention makes more than one.
     pub segments: Vec<Segment>,
     /// By job id.
@@ -70,7 +75,7 @@ pub(crate) struct Segment {
 }
 
 /// `None` leaves an option as it is, or at its default.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct BatchOptions {
     /// 0 unless set. Each step up doubles the batch's share of the fleet.
@@ -86,6 +91,17 @@ pub struct BatchOptions {
 }
 
 impl BatchOptions {
+    /// For options that did not come through the command line's own checks.
+    pub fn check(&self) -> std::result::Result<(), &'static str> {
+        match (self.max_failure_rate, self.retention_seconds) {
+            (Some(share), _) if !(0.0..=1.0).contains(&share) => Err("`maxFailureRate` is a share from 0 to 1"),
+            (_, Some(seconds)) if !(1..=u64::from(u32::MAX)).contains(&seconds) => {
+                Err("`retentionSeconds` is from 1 to 4294967295")
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub fn has_budget(&self) -> bool {
         self.budget.is_some() || self.daily_budget.is_some()
     }
@@ -124,9 +140,14 @@ impl Control {
             extractor: None,
             options: BatchOptions::default(),
             lanes: Vec::new(),
+            defers: false,
             segments: vec![Segment { number: 0, opened_at: now, results_before: 0 }],
             holds: BTreeMap::new(),
         }
+    }
+
+    pub fn lane_numbers(&self) -> impl Iterator<Item = usize> + use<> {
+        (0..self.lanes.len()).chain(self.defers.then_some(WAITING_LANE))
     }
 
     /// The lane for `model`, if it has one or must share the last.

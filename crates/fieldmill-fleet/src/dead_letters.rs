@@ -7,9 +7,12 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use fieldmill_core::{
-    BatchName, Digest, ErrorTag, Extractor, ExtractorChoice, ExtractorError, ExtractorRef, JobResult, ModelChoice,
+    BatchName, Digest, ErrorTag, Extractor, ExtractorChoice, ExtractorError, ExtractorRef, JobResult, Models,
     RejectedReply, Submission,
 };
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use crate::broker::{Queue, StreamReader, StreamStart};
 use crate::control::Mode;
@@ -21,7 +24,8 @@ use crate::{BatchStatus, Fleet};
 const PAGE_LETTERS: usize = 256;
 const PAGE_BYTES: usize = 16 * 1024 * 1024;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default)]
 pub struct LetterFilter {
     pub batch: Option<BatchName>,
     pub tag: Option<ErrorTag>,
@@ -44,11 +48,12 @@ pub struct DeadLetter {
 #[derive(Default)]
 pub struct Replay {
     pub extractor: Option<Extractor>,
-    pub model: Option<ModelChoice>,
+    pub model: Option<Models>,
     pub is_dry_run: bool,
 }
 
-#[derive(Debug, Default, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct ReplayReport {
     pub replayed: u64,
     /// Letters that never were jobs; they must be mended and sent again.
@@ -215,7 +220,7 @@ impl Fleet {
             if !replay.is_dry_run {
                 self.keep_definition(&extractor).await?;
             }
-            Ok((extractor.reference().clone(), extractor.definition().model.name.as_str().into()))
+            Ok((extractor.reference().clone(), extractor.definition().model.first().name.as_str().into()))
         };
         match choose.await {
             Err(error) if error.is_transient() => Err(error),

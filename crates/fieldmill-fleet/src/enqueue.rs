@@ -26,7 +26,7 @@ pub(crate) struct Entry {
 
 impl Entry {
     pub fn job(job: &Job, task: Task, model: Option<Arc<str>>, body: Arc<[u8]>) -> Self {
-        let job = JobKey { key: job.subject.key(), digest: job.document.digest(), revision: 1 };
+        let job = JobKey { key: job.subject.key(), digest: job.digest(), revision: 1 };
         let model = model.unwrap_or_else(|| NO_MODEL.into());
         Self { envelope: Envelope { job, task, spent_before: None }, model, body, address: ReturnAddress::default() }
     }

@@ -53,7 +53,7 @@ impl From<std::io::Error> for FleetError {
 
 impl FleetError {
     /// Whether the same request may work later, with nobody doing anything but mend the services.
-    pub(crate) fn is_transient(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         matches!(
             self,
             Self::BrokerUnreachable { .. }

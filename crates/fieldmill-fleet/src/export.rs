@@ -16,7 +16,29 @@ use crate::{BatchStatus, Fleet};
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Cursor {
     generation: Option<u64>,
-    offsets: BTreeMap<u32, u64>,
+    pub(crate) offsets: BTreeMap<u32, u64>,
+}
+
+impl Cursor {
+    /// Ties a new cursor to the batch, and refuses one from another.
+    pub(crate) fn belong_to(&mut self, status: &BatchStatus) -> Result<()> {
+        let generation = status.control.id.generation;
+        if *self.generation.get_or_insert(generation) == generation {
+            return Ok(());
+        }
+        Err(FleetError::Refused(format!(
+            "this cursor is not from batch {}, or the batch was deleted since",
+            status.batch
+        )))
+    }
+}
+
+impl BatchStatus {
+    /// Whether the result is within the batch's retention.
+    pub(crate) fn keeps(&self, result: &JobResult) -> bool {
+        let expiry = self.options.retention().and_then(|retention| result.finished_at.checked_add(retention).ok());
+        expiry.is_none_or(|expiry| expiry > Timestamp::now())
+    }
 }
 
 impl fmt::Display for Cursor {
@@ -105,12 +127,7 @@ impl Export {
         mut write: impl FnMut(&JobResult, &[u8]) -> std::io::Result<()>,
     ) -> Result<BatchStatus> {
         let status = self.fleet.status(&self.batch).await?;
-        if *self.cursor.generation.get_or_insert(status.control.id.generation) != status.control.id.generation {
-            return Err(FleetError::Refused(format!(
-                "this cursor is not from batch {}, or the batch was deleted since",
-                self.batch
-            )));
-        }
+        self.cursor.belong_to(&status)?;
         if self.results_seen.replace(status.results) == Some(status.results) {
             return Ok(status);
         }
@@ -158,7 +175,6 @@ async fn scan(
     end: Option<&Cursor>,
     mut visit: impl FnMut(&JobResult, &[u8]) -> std::io::Result<()>,
 ) -> Result<Cursor> {
-    let oldest = status.options.retention().and_then(|retention| Timestamp::now().checked_sub(retention).ok());
     let mut reached = Cursor { generation: start.generation, offsets: BTreeMap::new() };
     for (index, segment) in status.control.segments.iter().enumerate() {
         let offset_in = |cursor: &Cursor| cursor.offsets.get(&segment.number).copied();
@@ -172,7 +188,11 @@ async fn scan(
             };
         while let Some(message) = reader.next().await? {
             match serde_json::from_slice::<JobResult>(&message.data) {
-                Ok(result) if oldest.is_some_and(|oldest| result.finished_at < oldest) => {}
+                Ok(result) if !status.keeps(&result) => {}
+                Ok(result) if result.handle.is_some() => {
+                    let resolved = JobResult { handle: None, ..result };
+                    visit(&resolved, &resolved.to_json())?
+                }
                 Ok(result) => visit(&result, &message.data)?,
                 Err(error) => tracing::warn!("passing over a message in the results that is not a result: {error}"),
             }

@@ -54,7 +54,8 @@ impl Fleet {
         Ok(fleet)
     }
 
-    pub(crate) fn new(settings: &FleetSettings, patience: Option<Duration>) -> Result<Self> {
+    /// Connects to nothing yet. `patience` is how long a request waits for a service that is down; `None` is for ever.
+    pub fn new(settings: &FleetSettings, patience: Option<Duration>) -> Result<Self> {
         Ok(Self(Arc::new(Services {
             broker: Broker::new(settings)?,
             store: Store::new(settings)?,

@@ -5,12 +5,15 @@
 
 mod batches;
 mod broker;
+mod browse;
+mod causes;
 mod control;
 mod dead_letters;
 mod enqueue;
 mod error;
 mod export;
 mod fleet;
+mod load;
 mod message;
 mod recovery;
 mod registry;
@@ -20,13 +23,15 @@ mod store;
 mod submit;
 mod worker;
 
+pub use causes::{Cause, OpenedLetter};
 pub use control::{BatchOptions, JobHold};
 pub use dead_letters::{DeadLetter, LetterFilter, Replay, ReplayReport};
 pub use error::FleetError;
 pub use export::{Cursor, Export};
 pub use fleet::{Fleet, RedisFacts};
+pub use load::Load;
 pub use registry::Registration;
 pub use settings::{BrokerSettings, FleetSettings, Namespace, RedisSettings, WorkerSettings};
-pub use status::{BatchState, BatchStatus};
+pub use status::{BatchState, BatchStatus, ModelShare};
 pub use submit::Submitter;
 pub use worker::{Readiness, Worker};

@@ -5,7 +5,7 @@
 
 use fieldmill_core::{Digest, ExtractorRef, Failure, JobResult, Refusal, RejectedReply, Usage, excerpt};
 use lapin::BasicProperties;
-use lapin::types::{AMQPValue, FieldTable, ShortString};
+use lapin::types::{AMQPValue, ShortString};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -13,8 +13,9 @@ use serde_json::Value;
 use crate::control::Control;
 use crate::error::{FleetError, Result, from_json, to_json};
 
-const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 1;
 const HEADER: &str = "fieldmill";
+const TRACEPARENT: &str = "traceparent";
 /// All of a message's headers must fit in one frame of 128 KiB, even if every byte needs a six-byte escape.
 const HEADER_TEXT_BYTES: usize = 3000;
 const KEPT_REPLIES: usize = 3;
@@ -52,8 +53,12 @@ pub(crate) fn read_header<T: DeserializeOwned>(what: &'static str, properties: &
 }
 
 pub(crate) fn with_header(properties: BasicProperties, content: &impl Serialize) -> BasicProperties {
-    let mut headers = FieldTable::default();
-    headers.insert(HEADER.into(), AMQPValue::LongString(seal(content).into()));
+    add_header(properties, HEADER, AMQPValue::LongString(seal(content).into()))
+}
+
+pub(crate) fn add_header(properties: BasicProperties, name: &str, value: AMQPValue) -> BasicProperties {
+    let mut headers = properties.headers().clone().unwrap_or_default();
+    headers.insert(name.into(), value);
     properties.with_headers(headers)
 }
 
@@ -66,15 +71,26 @@ pub(crate) fn persistent_json() -> BasicProperties {
 pub(crate) struct ReturnAddress {
     pub reply_to: Option<ShortString>,
     pub correlation_id: Option<ShortString>,
+    pub traceparent: Option<String>,
 }
 
 impl ReturnAddress {
     pub fn of(properties: &BasicProperties) -> Self {
-        Self { reply_to: properties.reply_to().clone(), correlation_id: properties.correlation_id().clone() }
+        let traceparent =
+            header(properties, TRACEPARENT).and_then(AMQPValue::as_long_string).filter(|text| text.len() < 256);
+        Self {
+            reply_to: properties.reply_to().clone(),
+            correlation_id: properties.correlation_id().clone(),
+            traceparent: traceparent.map(ToString::to_string),
+        }
     }
 
     /// For an answer: a result or an event.
     pub fn correlate(&self, properties: BasicProperties) -> BasicProperties {
+        let trace = |properties, parent: &String| {
+            add_header(properties, TRACEPARENT, AMQPValue::LongString(parent.as_str().into()))
+        };
+        let properties = self.traceparent.iter().fold(properties, trace);
         self.correlation_id.clone().into_iter().fold(properties, BasicProperties::with_correlation_id)
     }
 
@@ -170,6 +186,8 @@ impl Letter {
             result: JobResult {
                 output: None,
                 metadata: None,
+                handle: None,
+                details: Default::default(),
                 error: result.error.clone().map(shortened),
                 ..result.clone()
             },

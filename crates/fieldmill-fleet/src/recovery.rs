@@ -116,7 +116,7 @@ impl Fleet {
     /// The batch's jobs that are in the broker and not out with a worker, and whether any worker consumes them.
     pub(crate) async fn queued(&self, control: &Control) -> Result<(u64, bool)> {
         let (mut queued, mut is_consumed) = (0, false);
-        for lane in 0..control.lanes.len() {
+        for lane in control.lane_numbers() {
             let (ready, consumers) = self.broker.depth(Queue::Lane(&control.id.name, lane)).await?.unwrap_or_default();
             queued += u64::from(ready);
             is_consumed |= consumers > 0;

@@ -9,7 +9,7 @@ use crate::Fleet;
 use crate::error::{FleetError, Result, from_json, to_json};
 use crate::message::Change;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Registration {
     #[serde(flatten)]
@@ -27,7 +27,7 @@ impl Fleet {
         let definition = extractor.definition();
         self.apply_and_journal(Change::Registered(Registration {
             extractor: extractor.reference().clone(),
-            model: definition.model.name.clone(),
+            model: definition.model.first().name.clone(),
             description: definition.description.clone(),
             added_at: Timestamp::now(),
         }))
@@ -57,7 +57,7 @@ impl Fleet {
         self.read_entry("extractors", id).await?.map(|json| from_json("an extractor's entry", &json)).transpose()
     }
 
-    pub(crate) async fn stored_extractor(&self, wanted: &ExtractorRef) -> Result<Extractor> {
+    pub async fn stored_extractor(&self, wanted: &ExtractorRef) -> Result<Extractor> {
         let unknown = || FleetError::UnknownExtractor(format!("{}@{}", wanted.id, wanted.version));
         let json = self.read_entry("definitions", &wanted.version).await?.ok_or_else(unknown)?;
         Ok(Extractor::from_value(from_json::<Value>("an extractor", &json)?, None)?)
@@ -65,6 +65,10 @@ impl Fleet {
 
     pub(crate) async fn keep_definition(&self, extractor: &Extractor) -> Result<()> {
         let (version, definition) = (extractor.reference().version.clone(), extractor.definition().to_value());
+        // It reaches the journal before Redis, so what Redis has needs no second entry.
+        if self.read_entry("definitions", &version).await?.is_some() {
+            return Ok(());
+        }
         self.apply_and_journal(Change::Definition { version, definition }).await
     }
 

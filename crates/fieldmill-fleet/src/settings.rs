@@ -99,6 +99,9 @@ pub struct WorkerSettings {
     pub lease_seconds: NonZeroU32,
     /// How long a job may wait before it is handed back, well inside the broker's consumer timeout.
     pub hold_seconds: NonZeroU32,
+    /// With `tier: batch`: how long calls are gathered, and how often the provider is asked for their answers.
+    pub gather_seconds: NonZeroU32,
+    pub poll_seconds: NonZeroU32,
 }
 
 impl Default for WorkerSettings {
@@ -109,6 +112,8 @@ impl Default for WorkerSettings {
             events: EventLevel::Summary,
             lease_seconds: const { NonZeroU32::new(10).unwrap() },
             hold_seconds: const { NonZeroU32::new(60).unwrap() },
+            gather_seconds: const { NonZeroU32::new(5).unwrap() },
+            poll_seconds: const { NonZeroU32::new(10).unwrap() },
         }
     }
 }

@@ -1,17 +1,20 @@
 //! Where a batch stands.
 
+use std::collections::BTreeMap;
+
 use fieldmill_core::{BatchName, ExtractorRef, Tally, Usage, Usd};
 use futures_util::future::try_join_all;
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::control::{Control, Mode};
 use crate::error::{FleetError, Result};
 use crate::message::unseal;
-use crate::store::{RawStatus, read_ledger, read_spent_today};
+use crate::store::{MODEL_COST, MODEL_RECORDS, RawStatus, read_ledger, read_spent_today};
 use crate::{BatchOptions, Fleet, JobHold};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum BatchState {
     Running,
@@ -31,7 +34,7 @@ impl BatchState {
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BatchStatus {
     pub batch: BatchName,
@@ -45,6 +48,12 @@ pub struct BatchStatus {
     pub tally: Tally,
     pub usage: Usage,
     pub spent_today_usd: Usd,
+    /// By the model's own name.
+    pub by_model: BTreeMap<String, ModelShare>,
+    /// The successes that came from the cache.
+    pub cached: u64,
+    /// The providers' batches that have not ended.
+    pub provider_batches: u64,
     /// Whether a `submit` is still reading its input.
     pub submitting: bool,
     /// Whether a `submit` broke off, so that running it again may add jobs.
@@ -65,6 +74,15 @@ pub struct BatchStatus {
     /// After Redis has lost data: about how many queued jobs it has not met again.
     #[serde(skip)]
     pub(crate) untracked: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ModelShare {
+    /// The successes that it gave.
+    pub records: u64,
+    /// `null` when some price in the batch is unknown.
+    pub cost_usd: Option<Usd>,
 }
 
 impl BatchStatus {
@@ -91,7 +109,17 @@ impl BatchStatus {
             }
             Mode::Running => (BatchState::Done, None),
         };
+        let usage = read_ledger(count);
+        let models =
+            fields.keys().filter_map(|field| field.strip_prefix(MODEL_COST).or(field.strip_prefix(MODEL_RECORDS)));
+        let share = |model: &str| {
+            let cost_usd = usage.cost_usd.map(|_| Usd { nanos: count(&format!("{MODEL_COST}{model}")) });
+            (model.to_owned(), ModelShare { records: count(&format!("{MODEL_RECORDS}{model}")), cost_usd })
+        };
         Ok(Some(Self {
+            by_model: models.map(share).collect(),
+            cached: count("cached"),
+            provider_batches: count("orders"),
             batch: control.id.name.clone(),
             state,
             reason,
@@ -99,7 +127,7 @@ impl BatchStatus {
             finished: tally.finished(),
             pending,
             tally,
-            usage: read_ledger(count),
+            usage,
             spent_today_usd: read_spent_today(count),
             submitting: open_submits > 0,
             submit_interrupted: broken_submits > 0,

@@ -42,7 +42,7 @@ impl Fleet {
     ) -> Result<Submitter> {
         self.broker.declare_namespace().await?;
         self.keep_definition(extractor).await?;
-        let (offered, model) = (extractor.reference(), extractor.definition().model.name.as_str());
+        let (offered, model) = (extractor.reference(), extractor.definition().model.first().name.as_str());
         let pin = |control: &mut Control| match control.extractor.get_or_insert_with(|| offered.clone()) {
             pinned if pinned != offered => Err(FleetError::ExtractorChanged {
                 batch: batch.clone(),
@@ -153,7 +153,7 @@ impl Submitter {
                         body.into(),
                     );
                 }
-                let mut refusal = Refusal::too_large(place, &body);
+                let mut refusal = Refusal::too_large_to_send(place, &body);
                 refusal.subject = job.subject.clone();
                 (refusal, Arc::from([]))
             }

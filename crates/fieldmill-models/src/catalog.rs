@@ -5,12 +5,14 @@ use std::num::{NonZeroU32, NonZeroU64};
 use std::sync::Arc;
 use std::time::Duration;
 
-use fieldmill_core::{Dialect, Effort, Extractor, Framing, ModelChoice, OutputCap, Untranslatable, closest, excerpt};
+use fieldmill_core::{
+    Dialect, Effort, Extractor, Framing, ModelChoice, OutputCap, Tier, Untranslatable, closest, excerpt,
+};
 use reqwest::Url;
 
 use crate::{ModelEntry, ModelSettings, Prices, ProviderEntry, ProviderKind, StructuredOutput};
 
-const BUILT_IN: &str = include_str!("../../../config/models.toml");
+const BUILT_IN: &str = include_str!("../models.toml");
 
 /// Anthropic may spend 180 seconds compiling a schema before it starts to answer.
 const DEFAULT_TIMEOUT_SECONDS: u64 = 300;
@@ -61,6 +63,7 @@ pub struct Model {
     pub prices: Option<Prices>,
     pub context_tokens: Option<u64>,
     pub takes_temperature: bool,
+    pub has_vision: bool,
     pub(crate) thinking_budget: bool,
     max_output_tokens: Option<NonZeroU32>,
     structured_output: StructuredOutput,
@@ -182,6 +185,7 @@ impl Catalog {
             limits,
             context_tokens: entry.context_tokens.map(NonZeroU64::get).or(ollama_context),
             takes_temperature: entry.takes_temperature.unwrap_or(true),
+            has_vision: entry.vision.unwrap_or(provider.kind != ProviderKind::Local),
             thinking_budget: entry.thinking_budget.unwrap_or(false),
             max_output_tokens: entry.max_output_tokens,
             structured_output: entry.structured_output.unwrap_or(provider.structured_output),
@@ -251,6 +255,15 @@ impl Model {
     /// `provider:name`, which is what limits are counted under.
     pub fn key(&self) -> String {
         format!("{}:{}", self.provider.name, self.name)
+    }
+
+    pub fn has_tier(&self, tier: Tier) -> bool {
+        use ProviderKind::{Anthropic, Gemini, OpenAi, OpenRouter};
+        match tier {
+            Tier::Standard => true,
+            Tier::Flex => matches!(self.provider.kind, OpenAi | OpenRouter | Gemini),
+            Tier::Batch => matches!(self.provider.kind, OpenAi | Anthropic | Gemini),
+        }
     }
 
     pub fn dialect(&self) -> Dialect {

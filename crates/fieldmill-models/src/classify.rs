@@ -31,6 +31,7 @@ const OVERFLOW_WORDS: [&str; 7] = [
     "exceed context limit",
     "request too large",
 ];
+const BLIND_WORDS: [&str; 4] = ["image input", "support image", "not a multimodal", "does not support vision"];
 const FILTER_WORDS: [&str; 3] = ["content_filter", "content_policy", "moderation"];
 const SCHEMA_WORDS: [&str; 7] = [
     "schema",
@@ -106,6 +107,12 @@ impl Complaint {
             }
             _ if self.status == 413 || self.mentions(&OVERFLOW_WORDS) => rejected(ErrorTag::DocumentTooLargeError),
             429 => self.throttled(),
+            _ if self.mentions(&BLIND_WORDS) => Fault::Rejected(Failure::new(
+                ErrorTag::ModelError,
+                format!(
+                    "the document has scans or images, and the model cannot see them: choose one that can ({cause})"
+                ),
+            )),
             400 | 403 if self.mentions(&FILTER_WORDS) || !self.details["metadata"]["flagged_input"].is_null() => {
                 rejected(ErrorTag::RefusalError)
             }

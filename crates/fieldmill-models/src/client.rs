@@ -4,13 +4,13 @@ use std::error::Error as _;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use fieldmill_core::{Usage, Usd, lock};
+use fieldmill_core::{BYTES_PER_TOKEN, CacheRetention, Tier, Usage, Usd, lock};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use serde_json::Value;
 
 use crate::classify::Complaint;
-use crate::wire::{self, Manners, Parsed};
-use crate::{Answer, Bill, CallError, Encoded, Fault, Model, ProviderKind, Request, headers};
+use crate::wire::{self, Manners, Metered, Parsed};
+use crate::{Answer, BatchReply, Bill, CallError, Encoded, Fault, Model, ProviderKind, Request, headers};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Servers and load balancers close idle connections after as little as five seconds, and a request that meets
@@ -19,6 +19,10 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 const MAX_RESPONSE_BYTES: usize = 16 * 1024 * 1024;
 /// What a provider may add to a prompt: its chat template, and its own wording around a schema.
 const HIDDEN_INPUT_TOKENS: u64 = 256;
+/// What one image or scanned page usually takes, and the most that any provider counts for one.
+const SCAN_TOKENS: (usize, usize) = (1500, 50_000);
+/// A flex call may stand in the provider's queue for this long.
+const FLEX_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ClientError {
@@ -36,13 +40,13 @@ pub enum ClientError {
 }
 
 pub struct Client {
-    model: Model,
-    transport: Transport,
+    pub(crate) model: Model,
+    pub(crate) transport: Transport,
     /// What the provider's refusals have shown that it takes.
     manners: Mutex<Manners>,
 }
 
-enum Transport {
+pub(crate) enum Transport {
     Http {
         http: reqwest::Client,
         url: reqwest::Url,
@@ -52,7 +56,21 @@ enum Transport {
     Local(crate::local::Embedded),
 }
 
+/// The bytes of text in a request, its scans, and the bytes of text that would cost as much as both.
+fn measure(request: &Request<'_>, body: &[u8]) -> (usize, usize, usize) {
+    let scans = request.prompt.messages.iter().flat_map(|message| message.scans);
+    let (count, encoded) =
+        scans.fold((0, 0), |(count, bytes), scan| (count + 1, bytes + scan.bytes.len().div_ceil(3) * 4));
+    let text_bytes = body.len().saturating_sub(encoded);
+    (text_bytes, count, text_bytes + count * SCAN_TOKENS.0 * BYTES_PER_TOKEN)
+}
+
 impl Client {
+    /// The [`Encoded::weight`] that `request` would have. It needs no key.
+    pub fn weigh(model: &Model, request: &Request<'_>) -> usize {
+        measure(request, &Self::preview(model, request).1).2
+    }
+
     /// Reads the key from the environment. Nothing is sent yet.
     pub fn new(model: Model) -> Result<Self, ClientError> {
         let transport = match model.provider.kind {
@@ -75,37 +93,75 @@ impl Client {
     pub fn encode(&self, request: &Request<'_>) -> Encoded {
         let manners = *lock(&self.manners);
         let body = wire::encode(&self.model, manners, request);
-        let Request { max_output_tokens, cache, .. } = *request;
+        let Request { max_output_tokens, cache, tier, .. } = *request;
+        let (text_bytes, count, weight) = measure(request, &body);
         // No tokenizer makes more than one token of a byte.
-        let most_input = body.len() as u64 + HIDDEN_INPUT_TOKENS;
-        let cost_bound = self
-            .model
-            .prices
-            .map_or(Usd::default(), |prices| prices.bound(most_input, max_output_tokens.into(), cache));
-        Encoded { body, max_output_tokens, cost_bound, has_schema: request.schema.is_some(), cache, manners }
+        let most_input = (text_bytes + count * SCAN_TOKENS.1) as u64 + HIDDEN_INPUT_TOKENS;
+        let bound = self.model.prices.map(|prices| prices.bound(most_input, max_output_tokens.into(), cache));
+        // A flex call may be served, and billed, as a standard one.
+        let cost_bound =
+            if tier == Tier::Batch { halved(bound.unwrap_or_default()) } else { bound.unwrap_or_default() };
+        Encoded {
+            body,
+            weight,
+            max_output_tokens,
+            cost_bound,
+            has_schema: request.schema.is_some(),
+            cache,
+            manners,
+            tier,
+        }
     }
 
     pub async fn call(&self, mut request: Encoded) -> Result<Answer, CallError> {
         let body = std::mem::take(&mut request.body);
-        let (http, url, key) = match &self.transport {
-            Transport::Http { http, url, key } => (http, url, key.as_deref()),
+        let mut sending = match &self.transport {
+            Transport::Http { http, url, .. } => http.post(url.clone()).body(body),
             #[cfg(feature = "local")]
             Transport::Local(embedded) => return embedded.call(body).await,
         };
-        let (status, headers, body) = exchange(http.post(url.clone()).body(body)).await?;
+        if request.tier == Tier::Flex {
+            sending = sending.timeout(self.model.provider.timeout.max(FLEX_TIMEOUT));
+        }
+        let (status, headers, body) = exchange(sending, MAX_RESPONSE_BYTES).await?;
+        self.read(status, &headers, &body, &request)
+    }
 
-        let (parsed, bill) = match wire::parse(self.model.provider.kind, &body).filter(|_| status == 200) {
-            Some((parsed, usage)) => {
-                (parsed, usage.map_or(Bill::Unknown, |usage| Bill::Known(self.priced(usage, &request))))
+    /// What a provider's batch gave for `request`.
+    pub fn read_from_batch(&self, reply: &BatchReply, request: &Encoded) -> Result<Answer, CallError> {
+        self.read(reply.status, &HeaderMap::new(), reply.body.get().as_bytes(), request)
+    }
+
+    /// What a reply from a provider's batch has cost.
+    pub fn batch_bill(&self, reply: &BatchReply, cache: CacheRetention) -> Usage {
+        let parsed = wire::parse(self.model.provider.kind, reply.body.get().as_bytes()).filter(|_| reply.status == 200);
+        parsed
+            .and_then(|(_, metered)| metered)
+            .map_or(Usage::default(), |metered| self.priced(metered, Tier::Batch, cache))
+    }
+
+    pub(crate) fn key(&self) -> Option<&str> {
+        match &self.transport {
+            Transport::Http { key, .. } => key.as_deref(),
+            #[cfg(feature = "local")]
+            Transport::Local(_) => None,
+        }
+    }
+
+    fn read(&self, status: u16, headers: &HeaderMap, body: &[u8], request: &Encoded) -> Result<Answer, CallError> {
+        let (parsed, bill) = match wire::parse(self.model.provider.kind, body).filter(|_| status == 200) {
+            Some((parsed, metered)) => {
+                let priced = metered.map(|metered| self.priced(metered, request.tier, request.cache));
+                (parsed, priced.map_or(Bill::Unknown, Bill::Known))
             }
-            None => (Parsed::Error(error_in(&body)), if status == 200 { Bill::Unknown } else { Bill::Free }),
+            None => (Parsed::Error(error_in(body)), if status == 200 { Bill::Unknown } else { Bill::Free }),
         };
         match parsed {
             Parsed::Reply { text, thinking, finish } => {
-                Ok(Answer { text, thinking, finish, bill, stated_limits: headers::stated_limits(&headers) })
+                Ok(Answer { text, thinking, finish, bill, stated_limits: headers::stated_limits(headers) })
             }
             Parsed::Error(error) => {
-                let complaint = Complaint::new(status, &headers, redact(error, key));
+                let complaint = Complaint::new(status, headers, redact(error, self.key()));
                 let fault = self.adapt(&complaint, request.manners);
                 let fault = fault.unwrap_or_else(|| {
                     complaint.into_fault(self.model.provider.api_key_env.as_deref(), request.has_schema)
@@ -118,8 +174,9 @@ impl Client {
     }
 
     /// A cost that the provider reports stands; otherwise it follows from the prices, if there are any.
-    fn priced(&self, usage: Usage, request: &Encoded) -> Usage {
-        let listed = || self.model.prices.map(|prices| prices.cost(&usage, request.cache));
+    fn priced(&self, Metered { usage, is_flex }: Metered, tier: Tier, cache: CacheRetention) -> Usage {
+        let discount = if is_flex || tier == Tier::Batch { halved } else { std::convert::identity };
+        let listed = || self.model.prices.map(|prices| discount(prices.cost(&usage, cache)));
         Usage { cost_usd: usage.cost_usd.or_else(listed), ..usage }
     }
 
@@ -138,6 +195,10 @@ impl Client {
         }
         Some(Fault::Adapted)
     }
+}
+
+fn halved(cost: Usd) -> Usd {
+    Usd { nanos: cost.nanos.div_ceil(2) }
 }
 
 fn http_transport(model: &Model) -> Result<Transport, ClientError> {
@@ -167,6 +228,7 @@ fn http_transport(model: &Model) -> Result<Transport, ClientError> {
     let mut builder = reqwest::Client::builder()
         .user_agent(concat!("fieldmill/", env!("CARGO_PKG_VERSION")))
         .default_headers(headers)
+        .no_gzip()
         .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(CONNECT_TIMEOUT)
         .pool_idle_timeout(IDLE_TIMEOUT)
@@ -179,7 +241,10 @@ fn http_transport(model: &Model) -> Result<Transport, ClientError> {
     Ok(Transport::Http { http, url: wire::url(model), key })
 }
 
-async fn exchange(request: reqwest::RequestBuilder) -> Result<(u16, HeaderMap, Vec<u8>), CallError> {
+pub(crate) async fn exchange(
+    request: reqwest::RequestBuilder,
+    max_bytes: usize,
+) -> Result<(u16, HeaderMap, Vec<u8>), CallError> {
     let unavailable = |cause, bill| CallError { fault: Fault::Unavailable { cause, retry_after: None }, bill };
     let lost = |error: reqwest::Error| {
         let bill = if error.is_connect() { Bill::Free } else { Bill::Unknown };
@@ -189,8 +254,8 @@ async fn exchange(request: reqwest::RequestBuilder) -> Result<(u16, HeaderMap, V
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(lost)? {
         body.extend_from_slice(&chunk);
-        if body.len() > MAX_RESPONSE_BYTES {
-            return Err(unavailable(format!("the response is longer than {MAX_RESPONSE_BYTES} bytes"), Bill::Unknown));
+        if body.len() > max_bytes {
+            return Err(unavailable(format!("the response is longer than {max_bytes} bytes"), Bill::Unknown));
         }
     }
     Ok((response.status().as_u16(), std::mem::take(response.headers_mut()), body))
@@ -203,7 +268,7 @@ fn describe(error: reqwest::Error) -> String {
     causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}"))
 }
 
-fn error_in(body: &[u8]) -> Value {
+pub(crate) fn error_in(body: &[u8]) -> Value {
     match serde_json::from_slice::<Value>(body) {
         Ok(mut json) => json.get_mut("error").map(Value::take).unwrap_or(json),
         Err(_) if body.trim_ascii().is_empty() => "the response is empty".into(),
@@ -212,7 +277,7 @@ fn error_in(body: &[u8]) -> Value {
 }
 
 /// Some servers repeat the key in their complaint about it.
-fn redact(error: Value, key: Option<&str>) -> Value {
+pub(crate) fn redact(error: Value, key: Option<&str>) -> Value {
     match (error, key) {
         // A short placeholder, as local servers take, is no secret and is part of too many words.
         (Value::String(text), Some(key)) if key.len() >= 8 => text.replace(key, "[key]").into(),

@@ -3,7 +3,7 @@
 use std::num::NonZeroU64;
 use std::time::Duration;
 
-use fieldmill_core::{CacheRetention, Effort, Failure, Finish, Prompt, Usage, Usd};
+use fieldmill_core::{CacheRetention, Effort, Failure, Finish, Prompt, Tier, Usage, Usd};
 use serde_json::value::RawValue;
 
 #[derive(Debug)]
@@ -17,17 +17,21 @@ pub struct Request<'a> {
     pub cache: CacheRetention,
     /// The same for calls that share a prefix, so that they reach the same cache.
     pub cache_key: &'a str,
+    pub tier: Tier,
 }
 
 /// A request in its provider's format, ready to be weighed against limits and then sent.
 #[derive(Debug)]
 pub struct Encoded {
     pub body: Vec<u8>,
+    /// The bytes of text that take as many tokens: a scan counts as a page, not by its size.
+    pub weight: usize,
     pub max_output_tokens: u32,
     /// The most that the call can cost; zero for a model without prices.
     pub cost_bound: Usd,
+    pub tier: Tier,
     pub(crate) has_schema: bool,
-    pub(crate) cache: CacheRetention,
+    pub cache: CacheRetention,
     pub(crate) manners: crate::wire::Manners,
 }
 

@@ -3,6 +3,7 @@
 //! A [`Catalog`] resolves a name to a [`Model`] without touching keys or the network. A [`Client`] makes one call
 //! and classifies how it went; waiting and trying again are the engine's business.
 
+mod batch;
 mod catalog;
 mod classify;
 mod client;
@@ -14,6 +15,7 @@ mod price;
 mod settings;
 mod wire;
 
+pub use batch::{BatchProgress, BatchReply, ProviderBatches};
 pub use catalog::{Catalog, CatalogError, Limits, Model, Provider};
 pub use client::{Client, ClientError};
 pub use exchange::{Answer, Bill, CallError, Encoded, Fault, Request, StatedLimits};

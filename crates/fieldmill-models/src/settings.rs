@@ -93,6 +93,8 @@ pub struct ModelEntry {
     /// For servers that cut a long prompt short instead of refusing it.
     pub context_tokens: Option<NonZeroU64>,
     pub takes_temperature: Option<bool>,
+    /// Whether it reads images and scans.
+    pub vision: Option<bool>,
     /// The model takes a number of thinking tokens, not an effort.
     pub thinking_budget: Option<bool>,
     pub structured_output: Option<StructuredOutput>,
@@ -115,6 +117,7 @@ impl ModelEntry {
             max_output_tokens: self.max_output_tokens.or(other.max_output_tokens),
             context_tokens: self.context_tokens.or(other.context_tokens),
             takes_temperature: self.takes_temperature.or(other.takes_temperature),
+            vision: self.vision.or(other.vision),
             thinking_budget: self.thinking_budget.or(other.thinking_budget),
             structured_output: self.structured_output.or(other.structured_output),
             ..self

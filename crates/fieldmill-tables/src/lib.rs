@@ -1,13 +1,15 @@
 //! Rows in, files out.
 
 mod error;
+mod export;
 mod input;
 mod journal;
 mod output;
 mod text;
 
 pub use error::FileError;
-pub use input::Input;
+pub use export::{Conversion, Format};
+pub use input::{Columns, Input, Remote, remote_url};
 pub use journal::{Journal, OpenJob};
 pub use output::{Earlier, Output};
 pub use text::read_text;

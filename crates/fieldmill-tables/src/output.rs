@@ -1,4 +1,4 @@
-//! Writing results as JSONL.
+//! A file or a stream of results.
 
 use std::collections::HashMap;
 use std::fs::{File, OpenOptions};
@@ -9,11 +9,10 @@ use fieldmill_core::{Digest, ExtractorRef, JobResult, Usage, Verdict};
 
 use crate::FileError;
 
-const OTHER_FORMATS: [&str; 6] = ["csv", "tsv", "xlsx", "parquet", "gz", "zst"];
 const ROW_START: &[u8] = br#"{"id":"#;
 
 pub struct Output {
-    writer: BufWriter<Box<dyn Write>>,
+    writer: BufWriter<Box<dyn Write + Send>>,
     /// The file being written, and the name that it gets when it is whole.
     staged: Option<(tempfile::TempPath, PathBuf)>,
 }
@@ -27,7 +26,7 @@ pub struct Earlier {
 }
 
 impl Output {
-    fn of(writer: impl Write + 'static) -> Self {
+    fn of(writer: impl Write + Send + 'static) -> Self {
         Self { writer: BufWriter::with_capacity(1 << 16, Box::new(writer)), staged: None }
     }
 
@@ -42,7 +41,6 @@ impl Output {
 
     /// Rows are visible in the file as they are flushed.
     pub fn create(path: &Path) -> Result<Self, FileError> {
-        check_ending(path)?;
         if path == Path::new("-") {
             Ok(Self::stdout())
         } else {
@@ -55,7 +53,6 @@ impl Output {
         if !Self::is_file(path) || path.is_symlink() {
             return Self::create(path);
         }
-        check_ending(path)?;
         let create = |staging: &Path| OpenOptions::new().write(true).create_new(true).open(staging);
         let staging = tempfile::Builder::new().make_in(path.parent().unwrap_or(Path::new(".")), create);
         let (file, staging) = staging.map_err(FileError::at(path))?.into_parts();
@@ -67,7 +64,6 @@ impl Output {
 
     /// Adds to the results that `extractor` has already written there, and keeps other runs out meanwhile.
     pub fn resume(path: &Path, extractor: &ExtractorRef) -> Result<(Self, Earlier), FileError> {
-        check_ending(path)?;
         let mut file =
             OpenOptions::new().read(true).append(true).create(true).open(path).map_err(FileError::at(path))?;
         if let Err(std::fs::TryLockError::WouldBlock) = file.try_lock() {
@@ -82,22 +78,19 @@ impl Output {
         self.writer.write_all(b"\n")
     }
 
-    pub fn flush(&mut self) -> io::Result<()> {
-        self.writer.flush()
-    }
-
     pub fn finish(mut self) -> io::Result<()> {
         self.flush()?;
         self.staged.map_or(Ok(()), |(staging, path)| staging.persist(path).map_err(io::Error::from))
     }
 }
 
-fn check_ending(path: &Path) -> Result<(), FileError> {
-    match path.extension().map(|ending| ending.to_string_lossy().to_lowercase()) {
-        Some(ending) if OTHER_FORMATS.contains(&ending.as_str()) => {
-            Err(FileError::new(path, "results are written as JSONL: name the file .jsonl"))
-        }
-        _ => Ok(()),
+impl Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.writer.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.writer.flush()
     }
 }
 

@@ -41,15 +41,20 @@ struct Preview {
 
 pub fn check(args: &Check, settings: &Settings) -> Result<Ending, Error> {
     let catalog = settings.catalog()?;
-    let extractor = load_extractor(&args.extractor, args.model.as_ref(), &catalog)?;
-    let (model, _) = resolve_models(&catalog, &extractor).map_err(FileError::at(&args.extractor))?;
-    let input = Input::new(&args.input, &extractor.reference().id)?;
+    let extractor = load_extractor(&args.extractor, &args.overrides, &catalog)?;
+    let model = resolve_models(&catalog, &extractor).map_err(FileError::at(&args.extractor))?.swap_remove(0);
+    let input = crate::input::open(&args.input, &args.columns, &extractor, settings)?;
 
     let samples = Catalog::new(&ModelSettings::from_toml(AZURE_SAMPLE)?)?;
     let others =
         samples.samples().filter(|other| other.provider.name != model.provider.name && other.provider.name != "local");
-    let requests: Vec<Preview> =
-        [model.clone()].into_iter().chain(others).map(|model| preview(&extractor, &model)).collect();
+    let may_call = extractor.definition().page.mode().may_call();
+    let requests: Vec<Preview> = [model.clone()]
+        .into_iter()
+        .chain(others)
+        .filter(|_| may_call)
+        .map(|model| preview(&extractor, &model))
+        .collect();
     if args.json {
         print_json(&Checked { extractor: extractor.reference(), requests })?;
     } else {
@@ -71,24 +76,26 @@ pub fn check(args: &Check, settings: &Settings) -> Result<Ending, Error> {
     }
     let notes = [
         model.prices.is_none().then(|| format!("{} has no prices, so its cost may be reported as null", model.key())),
-        (extractor.definition().model.temperature.is_some() && !model.takes_temperature)
+        (extractor.definition().model.first().temperature.is_some() && !model.takes_temperature)
             .then(|| format!("{} takes no temperature, so none is sent", model.key())),
         Client::new(model).err().map(|error| error.to_string()),
     ];
-    notes.into_iter().flatten().for_each(|note| say(format_args!("note: {note}")));
-    if args.input.is_empty() { Ok(Ending::Success) } else { check_input(&input, &extractor) }
+    notes.into_iter().flatten().filter(|_| may_call).for_each(|note| say(format_args!("note: {note}")));
+    if args.input.is_empty() {
+        Ok(Ending::Success)
+    } else {
+        tokio::task::block_in_place(|| check_input(&input, &extractor))
+    }
 }
 
 fn preview(extractor: &Extractor, model: &Model) -> Preview {
-    let (native, obstacle) = match model.native_framing(extractor).transpose() {
-        Ok(native) => (native, None),
-        Err(obstacle) => (None, Some(obstacle.to_string())),
-    };
-    let is_native = native.is_some();
-    let framing = native.unwrap_or_else(|| Framing::prompted(extractor.output_schema()));
+    let native = model.native_framing(extractor);
+    let (is_native, obstacle) =
+        (matches!(native, Some(Ok(_))), native.as_ref().and_then(|native| Some(native.as_ref().err()?.to_string())));
+    let framing = native.and_then(Result::ok).unwrap_or_else(|| Framing::prompted(extractor.output_schema()));
     let prompt = Prompt::sample(extractor, &framing);
-    let cap = model.output_cap(&extractor.definition().model).first;
-    let (url, body) = Client::preview(model, &request_for(extractor, model, &framing, &prompt, cap));
+    let cap = model.output_cap(extractor.definition().model.first()).first;
+    let (url, body) = Client::preview(model, &request_for(extractor, 0, model, &framing, &prompt, cap));
     Preview { model: model.key(), url, is_native, obstacle, body: serde_json::from_slice(&body).unwrap_or_default() }
 }
 

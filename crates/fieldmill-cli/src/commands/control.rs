@@ -3,9 +3,9 @@
 use fieldmill_core::BatchName;
 use fieldmill_fleet::{BatchOptions, Fleet, FleetError, JobHold};
 
-use super::check_priced;
 use crate::args::{Limit, Resume, Target};
 use crate::error::{Ending, Error};
+use crate::payloads::Payloads;
 use crate::report::say;
 use crate::settings::Settings;
 
@@ -52,8 +52,13 @@ pub async fn cancel(fleet: &Fleet, target: &Target) -> Result<Ending, Error> {
     done(format_args!("Cancelled {target}. Workers give what has not finished a `cancelled` result."))
 }
 
-pub async fn delete(fleet: &Fleet, batch: &BatchName) -> Result<Ending, Error> {
-    fleet.delete(batch).await?;
+pub async fn delete(fleet: &Fleet, batch: &BatchName, settings: &Settings) -> Result<Ending, Error> {
+    // Also for a batch that is gone, whose deletion may have broken off here.
+    let deleted = fleet.delete(batch).await;
+    if matches!(deleted, Ok(()) | Err(FleetError::UnknownBatch(_))) {
+        Payloads::of(batch, settings)?.remove().await?;
+    }
+    deleted?;
     done(format_args!("Deleted batch {batch}."))
 }
 
@@ -80,7 +85,6 @@ pub async fn set(
     done(format_args!("Set the options of batch {batch}."))
 }
 
-/// Workers make the same check for models that arrive later, or that only they know.
 async fn check_budget(
     fleet: &Fleet,
     batch: &BatchName,
@@ -92,6 +96,5 @@ async fn check_budget(
         Ok(_) | Err(FleetError::UnknownBatch(_)) => return Ok(()),
         Err(error) => return Err(error.into()),
     };
-    let catalog = settings.catalog()?;
-    models.iter().filter(|name| catalog.resolve(name).is_ok()).try_for_each(|name| check_priced(&catalog, name))
+    fieldmill_engine::check_priced(&settings.catalog()?, models.iter().map(String::as_str)).map_err(Error::Refused)
 }

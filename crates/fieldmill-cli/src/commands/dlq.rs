@@ -1,20 +1,14 @@
 //! `fieldmill dlq`.
 
-use std::collections::BTreeMap;
-
-use fieldmill_core::{BatchName, ErrorTag, ExactJson, JobResult, RejectedReply, excerpt};
+use fieldmill_core::{Models, excerpt};
 use fieldmill_engine::resolve_models;
-use fieldmill_fleet::{DeadLetter, Fleet, LetterFilter, Replay, ReplayReport};
-use serde::Serialize;
+use fieldmill_fleet::{Cause, DeadLetter, Fleet, LetterFilter, OpenedLetter, Replay, ReplayReport};
 
 use super::find_extractor;
-use crate::args::Dlq;
+use crate::args::{Dlq, Overrides};
 use crate::error::{Ending, Error};
 use crate::report::{print_json, print_table, say};
 use crate::settings::Settings;
-
-/// Past this many causes, further letters are grouped by their tag alone.
-const MAX_CAUSES: usize = 200;
 
 pub async fn dispatch(fleet: &Fleet, command: Dlq, settings: &Settings) -> Result<Ending, Error> {
     match command {
@@ -26,9 +20,11 @@ pub async fn dispatch(fleet: &Fleet, command: Dlq, settings: &Settings) -> Resul
         Dlq::Purge { filter } => say(format_args!("Purged {} dead letters.", fleet.purge(&filter.into()).await?)),
         Dlq::Replay { filter, model, extractor, dry_run } => {
             let catalog = settings.catalog()?;
-            model.iter().try_for_each(|model| catalog.resolve(&model.name).map(drop))?;
+            model.iter().flat_map(Models::names).try_for_each(|name| catalog.resolve(name).map(drop))?;
             let extractor = match extractor {
-                Some(name) => Some(find_extractor(fleet, &name, model.as_ref(), &catalog).await?),
+                Some(name) => {
+                    Some(find_extractor(fleet, &name, &Overrides { model: model.clone(), tier: None }, &catalog).await?)
+                }
                 None => None,
             };
             let replay = Replay { extractor, model, is_dry_run: dry_run };
@@ -41,35 +37,9 @@ pub async fn dispatch(fleet: &Fleet, command: Dlq, settings: &Settings) -> Resul
     Ok(Ending::Success)
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Group {
-    batch: BatchName,
-    tag: ErrorTag,
-    count: u64,
-    example_id: String,
-    message: String,
-}
-
 async fn list(fleet: &Fleet, filter: &LetterFilter, as_json: bool) -> Result<(), Error> {
-    let mut groups: BTreeMap<(BatchName, ErrorTag, String), Group> = BTreeMap::new();
-    let count = |DeadLetter { result: JobResult { id, batch, error, .. }, .. }| {
-        if let Some(failure) = error {
-            let mut key = (batch.clone(), failure.tag, cause_of(&failure.message));
-            if groups.len() >= MAX_CAUSES && !groups.contains_key(&key) {
-                key.2.clear();
-            }
-            groups
-                .entry(key)
-                .or_insert(Group { batch, tag: failure.tag, count: 0, example_id: id, message: failure.message })
-                .count += 1;
-        }
-        Ok(())
-    };
-    fleet.dead_letters(filter, count).await?;
-    let mut groups: Vec<Group> = groups.into_values().collect();
-    groups.sort_by_key(|group| std::cmp::Reverse(group.count));
-    let row = |group: &Group| {
+    let groups = fleet.causes(filter).await?;
+    let row = |group: &Cause| {
         [
             group.batch.to_string(),
             group.tag.to_string(),
@@ -86,30 +56,11 @@ async fn list(fleet: &Fleet, filter: &LetterFilter, as_json: bool) -> Result<(),
     Ok(())
 }
 
-/// The message without what differs from job to job: quoted values and numbers.
-fn cause_of(message: &str) -> String {
-    message.split('"').step_by(2).flat_map(str::chars).filter(|c| !c.is_ascii_digit()).take(160).collect()
-}
-
 async fn show(fleet: &Fleet, filter: &LetterFilter) -> Result<(), Error> {
-    #[derive(Serialize)]
-    struct Shown<'a> {
-        #[serde(flatten)]
-        result: JobResult,
-        replies: Vec<RejectedReply>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        job: Option<ExactJson>,
-        /// In place of `job`, for bytes that are not JSON.
-        #[serde(skip_serializing_if = "Option::is_none")]
-        raw: Option<&'a str>,
-    }
-
     let mut shown = 0u64;
-    let print = |DeadLetter { result, replies, body, .. }| {
-        let text = String::from_utf8_lossy(&body);
-        let job = ExactJson::parse(&text).ok();
+    let print = |letter: DeadLetter| {
         shown += 1;
-        print_json(&Shown { result, replies, raw: job.is_none().then_some(&text), job })
+        print_json(&OpenedLetter::from(letter))
     };
     fleet.dead_letters(filter, print).await?;
     if shown == 0 {

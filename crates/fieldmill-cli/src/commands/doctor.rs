@@ -103,6 +103,7 @@ async fn try_model(catalog: &Catalog, name: &str) -> Result<Finding, String> {
         temperature: None,
         cache: CacheRetention::None,
         cache_key: "doctor",
+        tier: fieldmill_core::Tier::Standard,
     };
     loop {
         let called = tokio::time::timeout(CALL_TIME, client.call(client.encode(&request))).await;

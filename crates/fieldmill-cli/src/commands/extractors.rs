@@ -12,8 +12,10 @@ pub async fn dispatch(fleet: &Fleet, command: Extractors, settings: &Settings) -
     match command {
         Extractors::Add { files } => {
             let catalog = settings.catalog()?;
-            for extractor in
-                files.iter().map(|file| load_extractor(file, None, &catalog)).collect::<Result<Vec<_>, _>>()?
+            for extractor in files
+                .iter()
+                .map(|file| load_extractor(file, &Default::default(), &catalog))
+                .collect::<Result<Vec<_>, _>>()?
             {
                 fleet.register(&extractor).await?;
                 print(format_args!("{}@{}", extractor.reference().id, extractor.reference().version))?;

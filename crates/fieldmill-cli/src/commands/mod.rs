@@ -4,22 +4,26 @@ mod check;
 mod control;
 mod dlq;
 mod doctor;
+mod estimate;
+mod eval;
 mod extractors;
+mod handouts;
 mod results;
 mod run;
+mod services;
 mod status;
 mod submit;
-mod worker;
+mod trial;
 
 use std::path::Path;
 
-use fieldmill_core::{Extractor, MAX_DEFINITION_BYTES, ModelChoice, unpriced_reason};
+use fieldmill_core::{Extractor, MAX_DEFINITION_BYTES};
 use fieldmill_engine::resolve_models;
 use fieldmill_fleet::{Fleet, FleetError};
 use fieldmill_models::Catalog;
 use fieldmill_tables::{FileError, read_text};
 
-use crate::args::{Batch, Command};
+use crate::args::{Batch, Command, Overrides};
 use crate::error::{Ending, Error};
 use crate::report::say;
 use crate::settings::Settings;
@@ -29,10 +33,20 @@ pub async fn dispatch(command: Command, settings: &Settings, telemetry: &Telemet
     match command {
         Command::Run(args) => run::run(args, settings).await,
         Command::Check(args) => check::check(&args, settings),
-        Command::Worker => worker::work(settings, telemetry.registry.clone()).await,
+        Command::Worker => services::work(settings, telemetry.registry.clone()).await,
+        Command::Serve => services::serve(settings, telemetry.registry.clone()).await,
+        Command::Mcp => Ok(fieldmill_server::serve_mcp(settings.engine(&[])?).await.map(|()| Ending::Success)?),
+        Command::Estimate(args) => estimate::estimate(&args, settings).await,
+        Command::Eval(args) => eval::evaluate(&args, settings).await,
+        Command::Output { handle } => results::print_output(&handle, settings).await,
+        Command::Init { folder } => handouts::init(&folder),
+        Command::Schema { of } => handouts::schema(of),
+        Command::Completions { shell } => handouts::completions(shell),
         Command::Doctor { model } => doctor::examine(model, settings).await,
         Command::Submit(args) => submit::submit(args, settings).await,
-        Command::Results(args) => with_fleet(settings, async |fleet| results::export(fleet, args).await).await,
+        Command::Results(args) => {
+            with_fleet(settings, async |fleet| results::export(fleet, args, settings).await).await
+        }
         Command::Status { batch, json } => {
             with_fleet(settings, async |fleet| status::show(fleet, batch, json).await).await
         }
@@ -41,7 +55,9 @@ pub async fn dispatch(command: Command, settings: &Settings, telemetry: &Telemet
             with_fleet(settings, async |fleet| control::resume(fleet, &args, settings).await).await
         }
         Command::Cancel(target) => with_fleet(settings, async |fleet| control::cancel(fleet, &target).await).await,
-        Command::Delete { batch } => with_fleet(settings, async |fleet| control::delete(fleet, &batch).await).await,
+        Command::Delete { batch } => {
+            with_fleet(settings, async |fleet| control::delete(fleet, &batch, settings).await).await
+        }
         Command::Batch(Batch::Set { batch, options, clear }) => {
             with_fleet(settings, async |fleet| control::set(fleet, &batch, (&options).into(), &clear, settings).await)
                 .await
@@ -65,23 +81,23 @@ async fn with_fleet(
 }
 
 /// Reads an extractor's file, and checks that its model is known.
-fn load_extractor(path: &Path, model: Option<&ModelChoice>, catalog: &Catalog) -> Result<Extractor, FileError> {
+fn load_extractor(path: &Path, overrides: &Overrides, catalog: &Catalog) -> Result<Extractor, FileError> {
     let stem = path.file_stem().map(|stem| stem.to_string_lossy());
     let extractor =
         Extractor::parse(&read_text(path, MAX_DEFINITION_BYTES)?, stem.as_deref()).map_err(FileError::at(path))?;
     extractor.notes().iter().for_each(|note| say(format_args!("note: {}: {note}", path.display())));
-    with_model(extractor, model, catalog).map_err(FileError::at(path))
+    overridden(extractor, overrides, catalog).map_err(FileError::at(path))
 }
 
 /// `name` is a file if there is one, and else a registered id.
 async fn find_extractor(
     fleet: &Fleet,
     name: &str,
-    model: Option<&ModelChoice>,
+    overrides: &Overrides,
     catalog: &Catalog,
 ) -> Result<Extractor, Error> {
     if Path::new(name).exists() {
-        return Ok(load_extractor(name.as_ref(), model, catalog)?);
+        return Ok(load_extractor(name.as_ref(), overrides, catalog)?);
     }
     let registered = fleet.extractor(name).await.map_err(|error| match error {
         FleetError::UnknownExtractor(_) => {
@@ -89,27 +105,23 @@ async fn find_extractor(
         }
         error => error.into(),
     })?;
-    Ok(with_model(registered, model, catalog).map_err(FleetError::from)?)
+    Ok(overridden(registered, overrides, catalog).map_err(FleetError::from)?)
 }
 
-fn with_model(
+fn overridden(
     extractor: Extractor,
-    model: Option<&ModelChoice>,
+    overrides: &Overrides,
     catalog: &Catalog,
 ) -> Result<Extractor, fieldmill_core::ExtractorError> {
-    let extractor = match model {
-        Some(model) => Extractor::new(extractor.definition().with_model(model))?,
-        None => extractor,
-    };
+    let own = extractor.definition();
+    let mut definition = overrides.model.as_ref().map_or_else(|| own.clone(), |model| own.with_model(model));
+    definition.tier = overrides.tier.unwrap_or(own.tier);
+    let extractor = if definition == *own { extractor } else { Extractor::new(definition)? };
     resolve_models(catalog, &extractor).map(|_| extractor)
 }
 
-/// A budget is a promise, which cannot be kept for a model, or its fallback, without prices.
-fn check_priced(catalog: &Catalog, name: &str) -> Result<(), Error> {
-    let model = catalog.resolve(name)?;
-    let fallback = model.fallback.as_deref().map(|name| catalog.resolve(name)).transpose()?;
-    match [model].into_iter().chain(fallback).find(|model| model.prices.is_none()) {
-        Some(unpriced) => Err(Error::Refused(unpriced_reason(&unpriced.key()))),
-        None => Ok(()),
-    }
+fn check_priced(catalog: &Catalog, extractor: &Extractor) -> Result<(), Error> {
+    let definition = extractor.definition();
+    fieldmill_engine::check_priced(catalog, definition.model.names().filter(|_| definition.page.mode().may_call()))
+        .map_err(Error::Refused)
 }

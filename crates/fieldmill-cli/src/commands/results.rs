@@ -1,26 +1,37 @@
-//! `fieldmill results`.
+//! `fieldmill results` and `fieldmill output`.
 
+use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
 
-use fieldmill_core::{Tally, Usage};
+use fieldmill_core::{Extractor, OutputHandle, Tally, Usage};
 use fieldmill_fleet::{Cursor, Fleet};
 use fieldmill_tables::{FileError, Output, read_text};
 
 use super::submit::explain_pause;
 use crate::args::Results;
+use crate::destination::Destination;
 use crate::error::{Ending, Error};
 use crate::progress::Progress;
 use crate::report::{self, say};
+use crate::settings::Settings;
 use crate::signals;
 
 const FOLLOW_POLL: Duration = Duration::from_millis(250);
 
-pub async fn export(fleet: &Fleet, args: Results) -> Result<Ending, Error> {
+pub async fn export(fleet: &Fleet, args: Results, settings: &Settings) -> Result<Ending, Error> {
     let mut status = fleet.status(&args.batch).await?;
     let after = args.cursor_file.as_deref().filter(|file| file.exists()).map(read_cursor).transpose()?.or(args.after);
-    let mut output = match &args.output {
-        Some(path) if args.follow => Output::create(path)?,
+    // Only a table needs the schema, and it can do without.
+    let extractor = match &status.extractor {
+        Some(pinned) => fleet.stored_extractor(pinned).await.ok(),
+        None => None,
+    };
+    let schema = extractor.as_ref().and_then(Extractor::output_schema);
+    let destination = Destination::converted(args.output.as_deref(), args.explode.as_deref(), schema)?;
+    let spool = destination.as_ref().map(|_| tempfile::NamedTempFile::new()).transpose()?;
+    let mut output = match spool.as_ref().map(|spool| spool.path()).or(args.output.as_deref()) {
+        Some(path) if args.follow || spool.is_some() => Output::create(path)?,
         Some(path) => Output::replace(path)?,
         None => Output::stdout(),
     };
@@ -55,6 +66,9 @@ pub async fn export(fleet: &Fleet, args: Results) -> Result<Ending, Error> {
     }
     output.finish()?;
     drop(progress);
+    if let Some((destination, spool)) = destination.zip(spool) {
+        destination.deliver(spool.path(), settings).await?;
+    }
 
     let pending = if status.is_drained() { String::new() } else { format!(" {} are still pending.", status.pending) };
     say(format_args!("Exported {}: {}.{pending}", tally.finished(), report::tally(&tally)));
@@ -69,4 +83,18 @@ pub async fn export(fleet: &Fleet, args: Results) -> Result<Ending, Error> {
 
 fn read_cursor(file: &Path) -> Result<Cursor, FileError> {
     read_text(file, 4096)?.parse().map_err(FileError::at(file))
+}
+
+/// Looks on this machine first, then in the fleet.
+pub async fn print_output(handle: &str, settings: &Settings) -> Result<Ending, Error> {
+    let print = |output: Option<serde_json::Value>| {
+        report::print_json(&output.ok_or_else(|| Error::Refused(OutputHandle::UNKNOWN.into()))?)?;
+        Ok(Ending::Success)
+    };
+    match settings.engine(&[])?.handle_output(handle).await {
+        None if OutputHandle::is_well_formed(handle) => {
+            super::with_fleet(settings, async |fleet| print(fleet.handle_output(handle).await?)).await
+        }
+        output => print(output),
+    }
 }

@@ -3,7 +3,7 @@
 use std::io;
 
 use fieldmill_core::BatchName;
-use fieldmill_fleet::{BatchOptions, BatchStatus, Fleet};
+use fieldmill_fleet::{BatchOptions, BatchStatus, Fleet, ModelShare};
 use indicatif::HumanCount;
 
 use crate::error::{Ending, Error};
@@ -52,6 +52,12 @@ fn describe(status: &BatchStatus, workers: u64) -> io::Result<()> {
         (false, true) => " (a submit broke off: run it again)",
         (false, false) => "",
     };
+    let share = |(model, share): (&String, &ModelShare)| {
+        let percent = 100.0 * share.records as f64 / status.tally.succeeded.max(1) as f64;
+        let cost = share.cost_usd.map(|cost| format!(" for {cost}")).unwrap_or_default();
+        format!("{model} gave {} ({percent:.0}%){cost}", HumanCount(share.records))
+    };
+    let shares: Vec<String> = status.by_model.iter().map(share).collect();
     let lines = [
         ("batch", Some(status.batch.to_string())),
         ("state", Some(status.state.as_str().into())),
@@ -71,6 +77,9 @@ fn describe(status: &BatchStatus, workers: u64) -> io::Result<()> {
         ("failure limit", max_failure_rate.map(|share| share.to_string())),
         ("extractor", status.extractor.as_ref().map(ToString::to_string)),
         ("model", listed(&status.models)),
+        ("by model", listed(&shares).filter(|_| shares.len() > 1)),
+        ("from cache", (status.cached > 0).then(|| HumanCount(status.cached).to_string())),
+        ("at providers", (status.provider_batches > 0).then(|| format!("{} batches", status.provider_batches))),
         ("workers", Some(workers.to_string())),
     ];
     lines.into_iter().try_for_each(|(label, text)| text.map_or(Ok(()), |text| print(format_args!("{label:14}{text}"))))

@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use fieldmill_core::{BatchName, Extractor};
 use fieldmill_fleet::{BatchOptions, BatchState, BatchStatus, Fleet};
-use fieldmill_tables::Input;
 use tokio_util::sync::CancellationToken;
 
 use super::{check_priced, find_extractor, load_extractor, with_fleet};
 use crate::args::Submit;
 use crate::error::{Ending, Error};
+use crate::payloads::Payloads;
 use crate::progress::Progress;
 use crate::report::{self, say};
 use crate::rows::Rows;
@@ -21,19 +21,19 @@ const PAGE_ROWS: usize = 500;
 const STATUS_POLL: Duration = Duration::from_millis(100);
 
 pub async fn submit(args: Submit, settings: &Settings) -> Result<Ending, Error> {
-    let (catalog, name, model) = (settings.catalog()?, &args.work.extractor, args.work.model.as_ref());
+    let (catalog, name, overrides) = (settings.catalog()?, &args.work.extractor, &args.work.overrides);
     // A mistake in the file is worth knowing even when the services are down.
-    let from_file = Path::new(name).exists().then(|| load_extractor(name.as_ref(), model, &catalog)).transpose()?;
+    let from_file = Path::new(name).exists().then(|| load_extractor(name.as_ref(), overrides, &catalog)).transpose()?;
     with_fleet(settings, async |fleet| {
         let extractor = match from_file {
             Some(extractor) => extractor,
-            None => find_extractor(fleet, name, model, &catalog).await?,
+            None => find_extractor(fleet, name, overrides, &catalog).await?,
         };
         if BatchOptions::from(&args.options).has_budget() {
-            check_priced(&catalog, &extractor.definition().model.name)?;
+            check_priced(&catalog, &extractor)?;
         }
         let (started, stop) = (Instant::now(), signals::stop_token()?);
-        let ending = enqueue(fleet, &args, &extractor, &stop).await?;
+        let ending = enqueue(fleet, &args, &extractor, settings, &stop).await?;
         if ending == Ending::Stopped {
             return Ok(ending);
         }
@@ -54,14 +54,18 @@ async fn enqueue(
     fleet: &Fleet,
     args: &Submit,
     extractor: &Extractor,
+    settings: &Settings,
     stop: &CancellationToken,
 ) -> Result<Ending, Error> {
-    let input = Input::new(&args.work.input, &extractor.reference().id)?;
+    let input = crate::input::open(&args.work.input, &args.work.columns, extractor, settings)?;
+    let payloads = Payloads::of(&args.batch, settings)?;
     let mut submitter = fleet.submitter(&args.batch, extractor, (&args.options).into()).await?;
     let (mut progress, mut read) = (Progress::new("submitted"), 0);
     let mut rows = Rows::read(input, args.work.limit, &progress);
-    while let Some(page) = stop.run_until_cancelled(rows.next_page(PAGE_ROWS)).await.filter(|page| !page.is_empty()) {
+    while let Some(mut page) = stop.run_until_cancelled(rows.next_page(PAGE_ROWS)).await.filter(|page| !page.is_empty())
+    {
         read += page.len() as u64;
+        payloads.prepare(&mut page).await?;
         submitter.send(page).await?;
         progress.update(read, None);
     }

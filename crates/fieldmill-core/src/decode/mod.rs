@@ -7,6 +7,7 @@ mod lenient;
 mod locate;
 mod scalar;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -27,7 +28,7 @@ pub struct Decoded {
     pub repairs: Vec<Repair>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Repair {
     pub kind: RepairKind,
     /// A JSON Pointer to the value that changed; empty for repairs of syntax.
@@ -35,7 +36,7 @@ pub struct Repair {
     pub path: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RepairKind {
     Thinking,
@@ -72,6 +73,11 @@ pub fn decode(reply: &str, extractor: &Extractor, framing: &Framing) -> Result<D
     };
     decoded.repairs.splice(..0, syntax.into_iter().map(|kind| Repair { kind, path: String::new() }));
     Ok(decoded)
+}
+
+/// The one JSON value in `text`, with its syntax mended as a reply's would be.
+pub fn read_sloppy_json(text: &str) -> Option<Value> {
+    locate::locate(text, None).ok().map(|(value, _)| value)
 }
 
 fn read(value: &Value, schema: &Schema, framing: &Framing, licence: Licence) -> Decoded {

@@ -1,28 +1,31 @@
 //! The keys of an extractor file.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{ExtractorError, ModelChoice, closest};
+use super::{ExtractorError, Models, Rule, Tier, closest};
 use crate::json::{is_default, present};
-use crate::{Usd, excerpt};
+use crate::{Mode, PageOptions, Usd, excerpt, parse_duration};
 
 /// Each correction resends the earlier ones, so cost grows with the square of this.
 const MAX_RETRIES: u32 = 20;
 const MAX_ID_CHARS: usize = 200;
 
-const OTHER_SPELLINGS: [(&str, &str); 3] =
+const MIN_CHUNK_TOKENS: u32 = 100;
+
+pub(crate) const OTHER_SPELLINGS: [(&str, &str); 3] =
     [("prompt", "systemPrompt"), ("schema", "outputSchema"), ("outputRetries", "maxRetries")];
 
 /// An extractor as written. [`Extractor::new`](super::Extractor::new) checks and compiles it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Definition {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
-    pub model: ModelChoice,
+    pub model: Models,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub system_prompt: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -40,9 +43,27 @@ pub struct Definition {
     pub quota: Quota,
     #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub default_value: Option<Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rules: Vec<Rule>,
+    /// Say in the result where each value stands in the document.
+    #[serde(skip_serializing_if = "is_default")]
+    pub spans: bool,
+    /// Put the text that the model read in the result.
+    #[serde(skip_serializing_if = "is_default")]
+    pub include_text: bool,
+    /// A longer document is read in parts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chunk_tokens: Option<u32>,
+    /// How long a record stands for the same work, such as `7d`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cache: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub tier: Tier,
+    #[serde(flatten)]
+    pub page: PageOptions,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Example {
     pub input: Value,
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
@@ -50,7 +71,7 @@ pub struct Example {
 }
 
 /// Limits on one job. They are checked before each further call, so a valid reply is never thrown away.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Quota {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -68,7 +89,7 @@ impl Default for Definition {
         Self {
             id: None,
             description: None,
-            model: ModelChoice::default(),
+            model: Models::default(),
             system_prompt: None,
             input_schema: None,
             output_schema: None,
@@ -77,6 +98,13 @@ impl Default for Definition {
             max_retries: 3,
             quota: Quota::default(),
             default_value: None,
+            rules: Vec::new(),
+            spans: false,
+            include_text: false,
+            chunk_tokens: None,
+            cache: None,
+            tier: Tier::Standard,
+            page: PageOptions::default(),
         }
     }
 }
@@ -86,14 +114,13 @@ impl Definition {
         serde_json::to_value(self).expect("a definition has only string keys")
     }
 
-    /// With another model. Its temperature and caps stay, and its effort unless `model` gives one.
-    pub fn with_model(&self, model: &ModelChoice) -> Self {
-        let model = ModelChoice {
-            name: model.name.clone(),
-            reasoning: model.reasoning.or(self.model.reasoning),
-            ..self.model.clone()
-        };
-        Self { model, ..self.clone() }
+    /// With other models. Its temperature and caps stay, and its effort unless they give one.
+    pub fn with_model(&self, models: &Models) -> Self {
+        Self { model: self.model.replaced_by(models), ..self.clone() }
+    }
+
+    pub fn cache_time(&self) -> Option<std::time::Duration> {
+        parse_duration(self.cache.as_ref()?).ok()
     }
 
     pub(super) fn from_value(value: Value) -> Result<Self, ExtractorError> {
@@ -113,19 +140,22 @@ impl Definition {
                 ));
             }
         }
-        serde_path_to_error::deserialize(Value::Object(keys))
-            .map_err(|error| ExtractorError::new(error.path().to_string(), excerpt(&error.inner().to_string(), 300)))
+        let page = PageOptions::take_from(&mut keys)?;
+        let rest: Self = serde_path_to_error::deserialize(Value::Object(keys))
+            .map_err(|error| ExtractorError::new(error.path().to_string(), excerpt(&error.inner().to_string(), 300)))?;
+        Ok(Self { page, ..rest })
     }
 
     pub(super) fn check(&self) -> Result<(), ExtractorError> {
-        let has_prompt = self.system_prompt.as_deref().is_some_and(|prompt| !prompt.trim().is_empty());
+        let has_prompt =
+            self.system_prompt.iter().chain(&self.page.instruction).any(|prompt| !prompt.trim().is_empty());
         let is_bad_id =
             |id: &String| !(1..=MAX_ID_CHARS).contains(&id.chars().count()) || id.contains(char::is_control);
         let Quota { max_turns, max_duration_ms, max_cost_usd, max_tokens } = self.quota;
         let above_zero = "must be above zero; remove it for no limit";
         let faults = [
             (
-                !has_prompt && self.output_schema.is_none(),
+                !has_prompt && self.output_schema.is_none() && self.page.mode() != Mode::Semantic,
                 "outputSchema",
                 "give an `outputSchema`, a `systemPrompt` or both",
             ),
@@ -139,29 +169,43 @@ impl Definition {
             (max_duration_ms == Some(0), "quota.maxDurationMs", above_zero),
             (max_cost_usd == Some(Usd::default()), "quota.maxCostUsd", above_zero),
             (max_tokens == Some(0), "quota.maxTokens", above_zero),
-            (self.model.max_tokens == Some(0), "model.maxTokens", above_zero),
+            (self.model.all().iter().any(|model| model.max_tokens == Some(0)), "model.maxTokens", above_zero),
             (
-                self.model.temperature.is_some_and(|t| !(0.0..=2.0).contains(&t)),
+                self.chunk_tokens < Some(MIN_CHUNK_TOKENS) && self.chunk_tokens.is_some(),
+                "chunkTokens",
+                &format!("must be at least {MIN_CHUNK_TOKENS}"),
+            ),
+            (
+                self.page.scopes() > usize::from(self.page.selector.is_some()),
+                "ref_id",
+                "a node belongs to one tab: give it in the job",
+            ),
+            (
+                self.model.all().iter().filter_map(|model| model.temperature).any(|t| !(0.0..=2.0).contains(&t)),
                 "model.temperature",
                 "must be from 0 to 2",
             ),
         ];
-        match faults.into_iter().find(|(is_fault, ..)| *is_fault) {
-            Some((_, key, problem)) => Err(ExtractorError::new(key, problem)),
-            None => Ok(()),
-        }
+        ExtractorError::first_of(faults)?;
+        self.cache
+            .iter()
+            .try_for_each(|time| parse_duration(time).map(drop))
+            .map_err(|e| ExtractorError::new("cache", e))?;
+        self.page.check(self.output_schema.is_some())
     }
 }
 
 fn check_keys(keys: &Map<String, Value>) -> Result<(), ExtractorError> {
     let mut known =
         vec!["id", "description", "model", "inputSchema", "examples", "strictMode", "quota", "defaultValue"];
+    known.extend(["rules", "spans", "includeText", "chunkTokens", "cache", "tier"].iter().chain(PageOptions::KEYS));
     known.extend(OTHER_SPELLINGS.into_iter().flat_map(<[&str; 2]>::from));
     only_known("", keys, &known)?;
     if let Some(Value::Object(quota)) = keys.get("quota") {
         only_known("quota.", quota, &["maxTurns", "maxDurationMs", "maxCostUsd", "maxTokens"])?;
     }
-    if let Some(Value::Object(model)) = keys.get("model") {
+    let models = keys.get("model").map(|models| models.as_array().map_or(std::slice::from_ref(models), Vec::as_slice));
+    for model in models.into_iter().flatten().filter_map(Value::as_object) {
         only_known("model.", model, &["name", "reasoning", "temperature", "maxTokens", "cacheRetention"])?;
     }
     for (index, example) in keys.get("examples").and_then(Value::as_array).into_iter().flatten().enumerate() {

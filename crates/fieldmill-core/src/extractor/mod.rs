@@ -3,22 +3,36 @@
 mod definition;
 mod flow_node;
 mod model;
+mod question;
+mod rules;
 mod template;
 
 use std::borrow::Cow;
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub(crate) use definition::OTHER_SPELLINGS;
 pub use definition::{Definition, Example, Quota};
-pub use model::{CacheRetention, Effort, ModelChoice};
+pub use model::{CacheRetention, Effort, ModelChoice, Models, Tier};
+pub use question::Question;
+pub(crate) use question::dispute_key;
+pub use rules::Rule;
+use rules::Rules;
 use template::Template;
 
-use crate::schema::list_problems;
-use crate::{Digest, Job, Schema};
+use crate::schema::shape::{Kind, Record};
+use crate::schema::{derive, list_problems};
+use crate::{Digest, Job, PageOptions, Problem, Schema, ground};
 
 pub const MAX_DEFINITION_BYTES: usize = 1024 * 1024;
+/// Of English text and JSON.
+pub const BYTES_PER_TOKEN: usize = 4;
+const PART_TOKENS: u32 = 100_000;
+/// Where the answer grows with the document, it is the reply that has to fit.
+const ROWS_PART_TOKENS: u32 = 12_000;
 
 /// What is wrong with an extractor, and under which key.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -32,9 +46,14 @@ impl ExtractorError {
     pub fn new(key: impl Into<String>, problem: impl fmt::Display) -> Self {
         Self { key: key.into(), problem: problem.to_string() }
     }
+
+    /// Each is whether it is so, the key and the problem.
+    pub(crate) fn first_of<const N: usize>(faults: [(bool, &str, &str); N]) -> Result<(), Self> {
+        faults.into_iter().find(|(is_so, ..)| *is_so).map_or(Ok(()), |(_, key, problem)| Err(Self::new(key, problem)))
+    }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct ExtractorRef {
     pub id: String,
     /// A digest of the whole definition.
@@ -52,8 +71,14 @@ pub struct Extractor {
     definition: Definition,
     reference: ExtractorRef,
     input_schema: Option<Schema>,
+    /// With `multiple`, of the list.
     output_schema: Option<Schema>,
+    rules: Rules,
     template: Template,
+    /// What a narrower question adds to the prompt.
+    guidance: &'static str,
+    has_checked_fields: bool,
+    part_bytes: usize,
     notes: Vec<String>,
 }
 
@@ -78,7 +103,14 @@ impl Extractor {
     pub fn new(mut definition: Definition) -> Result<Self, ExtractorError> {
         definition.check()?;
         let input_schema = compile("inputSchema", &mut definition.input_schema)?;
-        let output_schema = compile("outputSchema", &mut definition.output_schema)?;
+        let mut output_schema = compile("outputSchema", &mut definition.output_schema)?;
+        let rules = Rules::compile(&definition.rules, output_schema.as_ref())?;
+        let is_list = |schema: &Schema| matches!(schema.shapes().kind(&schema.shapes().root), Kind::List(_));
+        if definition.page.is_multiple() && !output_schema.as_ref().is_some_and(is_list) {
+            let any_record = serde_json::json!({"type": "object"});
+            let list = derive::list_of(definition.output_schema.as_ref().unwrap_or(&any_record));
+            output_schema = compile("outputSchema", &mut Some(list))?;
+        }
         let template = Template::parse(definition.system_prompt.as_deref().unwrap_or_default())
             .map_err(|problem| ExtractorError::new("systemPrompt", problem))?;
 
@@ -93,7 +125,23 @@ impl Extractor {
         definition.id = Some(id.clone());
         let reference = ExtractorRef { id, version: fingerprint(&definition)? };
 
-        let extractor = Self { definition, reference, input_schema, output_schema, template, notes: Vec::new() };
+        let shapes = output_schema.as_ref().map(Schema::shapes);
+        let has_rows = shapes.is_some_and(|shapes| {
+            shapes.any(|_, shape| matches!(&shape.kind, Kind::List(item) if matches!(shapes.kind(item), Kind::Record(_) | Kind::Map(_))))
+        });
+        let part_tokens = definition.chunk_tokens.unwrap_or(if has_rows { ROWS_PART_TOKENS } else { PART_TOKENS });
+        let extractor = Self {
+            has_checked_fields: shapes.is_none_or(ground::has_checked_fields),
+            part_bytes: part_tokens as usize * BYTES_PER_TOKEN,
+            definition,
+            reference,
+            input_schema,
+            output_schema,
+            rules,
+            template,
+            guidance: "",
+            notes: Vec::new(),
+        };
         extractor.check_sample_outputs()?;
         Ok(extractor)
     }
@@ -125,8 +173,53 @@ impl Extractor {
         self.input_schema.as_ref()
     }
 
+    /// The fields of the output, if it is one record.
+    pub fn record(&self) -> Option<&Record> {
+        let shapes = self.output_schema()?.shapes();
+        if let Kind::Record(record) = shapes.kind(&shapes.root) { Some(record) } else { None }
+    }
+
+    /// The page options in force for `job`.
+    pub fn page_options(&self, job: &Job) -> Cow<'_, PageOptions> {
+        job.page
+            .as_ref()
+            .map_or(Cow::Borrowed(&self.definition.page), |own| Cow::Owned(own.over(&self.definition.page)))
+    }
+
     pub(crate) fn instructions(&self, job: &Job) -> Result<Cow<'_, str>, String> {
-        self.template.render(job)
+        let prompt = self.template.render(job)?;
+        Ok(match &self.page_options(job).instruction {
+            Some(hint) if prompt.trim().is_empty() => format!("{}\n{hint}", crate::prompt::USUAL_INSTRUCTIONS).into(),
+            Some(hint) => format!("{prompt}\n{hint}").into(),
+            None => prompt,
+        })
+    }
+
+    pub(crate) fn guidance(&self) -> &'static str {
+        self.guidance
+    }
+
+    pub(crate) fn has_checked_fields(&self) -> bool {
+        self.has_checked_fields
+    }
+
+    /// A longer document is read in parts.
+    pub fn part_bytes(&self) -> usize {
+        self.part_bytes
+    }
+
+    pub(crate) fn rules_read_job(&self) -> bool {
+        self.rules.reads_job()
+    }
+
+    /// In a listing the rules are about each item.
+    pub(crate) fn broken_rules(&self, output: &Value, job: &Job) -> Vec<Problem> {
+        match output.as_array().filter(|_| self.definition.page.is_multiple()) {
+            Some(items) => {
+                self.rules.problems(items.iter().enumerate().map(|(at, item)| (format!("/{at}"), item)), job)
+            }
+            None => self.rules.problems([(String::new(), output)].into_iter(), job),
+        }
     }
 
     fn check_sample_outputs(&self) -> Result<(), ExtractorError> {

@@ -1,11 +1,12 @@
 //! How an extractor names its model.
 
+use schemars::JsonSchema;
 use serde::de::IntoDeserializer;
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 
 /// How hard a model should think.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Effort {
     None,
@@ -18,8 +19,8 @@ pub enum Effort {
 }
 
 /// `alias`, `alias:effort`, `provider:model`, or an object with these fields.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct ModelChoice {
     pub name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -34,13 +35,101 @@ pub struct ModelChoice {
 }
 
 /// How long a provider that needs to be asked should cache the system prompt.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum CacheRetention {
     None,
     #[default]
     Short,
     Long,
+}
+
+/// How soon an answer is needed. `flex` and `batch` cost half.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Tier {
+    #[default]
+    Standard,
+    Flex,
+    Batch,
+}
+
+/// One model, or a cascade of them from the cheapest up. Never empty.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Models(Vec<ModelChoice>);
+
+const MAX_CASCADE: usize = 8;
+
+impl Models {
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|choice| choice.name.as_str())
+    }
+
+    pub fn first(&self) -> &ModelChoice {
+        &self.0[0]
+    }
+
+    pub fn all(&self) -> &[ModelChoice] {
+        &self.0
+    }
+
+    /// Each of `others`, with this first model's temperature and caps, and its effort unless they give one.
+    pub(super) fn replaced_by(&self, others: &Self) -> Self {
+        let first = self.first();
+        let replace = |other: &ModelChoice| ModelChoice {
+            name: other.name.clone(),
+            reasoning: other.reasoning.or(first.reasoning),
+            ..first.clone()
+        };
+        Self(others.0.iter().map(replace).collect())
+    }
+}
+
+impl Default for Models {
+    fn default() -> Self {
+        ModelChoice::default().into()
+    }
+}
+
+impl From<ModelChoice> for Models {
+    fn from(model: ModelChoice) -> Self {
+        Self(vec![model])
+    }
+}
+
+impl From<&str> for Models {
+    /// Commas part the models of a cascade.
+    fn from(names: &str) -> Self {
+        Self(names.split(',').map(|name| name.trim().into()).collect())
+    }
+}
+
+impl Serialize for Models {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if let [one] = self.all() { one.serialize(serializer) } else { self.0.serialize(serializer) }
+    }
+}
+
+impl<'de> Deserialize<'de> for Models {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let written = match Value::deserialize(deserializer)? {
+            Value::Array(models) if (1..=MAX_CASCADE).contains(&models.len()) => models,
+            Value::Array(_) => return Err(de::Error::custom(format!("a cascade has 1 to {MAX_CASCADE} models"))),
+            one => vec![one],
+        };
+        written.into_iter().map(ModelChoice::deserialize).collect::<Result<_, _>>().map(Self).map_err(de::Error::custom)
+    }
+}
+
+impl JsonSchema for Models {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Models".into()
+    }
+
+    fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        let one = serde_json::json!({"anyOf": [{"type": "string"}, generator.subschema_for::<ModelChoice>()]});
+        schemars::json_schema!({"anyOf": [one, {"type": "array", "items": one, "minItems": 1, "maxItems": MAX_CASCADE}]})
+    }
 }
 
 impl Default for ModelChoice {

@@ -64,6 +64,7 @@ fn look_up(job: &Job, path: &str) -> Option<String> {
         ("metadata", _) => job.subject.metadata.as_ref()?,
         (_, Document::Input(input)) => input,
         (_, Document::Content(text)) => return steps.next().is_none().then(|| text.clone()),
+        _ => return None,
     };
     // Walking the text, not a parsed value, keeps long numbers whole.
     let found = steps.try_fold(root.text(), |json, step| {

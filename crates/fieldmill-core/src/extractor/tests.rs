@@ -43,7 +43,7 @@ fn a_drover_spec_loads_as_it_stands() {
     );
     let definition = extractor.definition();
     assert_eq!(
-        (definition.max_retries, definition.quota.max_turns, definition.model.reasoning),
+        (definition.max_retries, definition.quota.max_turns, definition.model.first().reasoning),
         (2, Some(2), Some(Effort::Low))
     );
 }

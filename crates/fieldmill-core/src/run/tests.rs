@@ -4,9 +4,11 @@ use fastrand::Rng;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Finish, OutputCap, Reply, Run, Step};
+use super::{Asking, Finish, OutputCap, Reply, Run};
 use crate::testing::{extractor, prompted};
-use crate::{Checkpoint, CheckpointError, ErrorTag, Extractor, Job, JobResult, Status, Usage};
+use crate::{
+    Checkpoint, CheckpointError, Document, ErrorTag, Extractor, Job, JobResult, Material, Reading, Status, Usage,
+};
 
 const CAP: OutputCap = OutputCap { first: 100, highest: 300 };
 const NOW: Timestamp = Timestamp::UNIX_EPOCH;
@@ -18,7 +20,7 @@ fn counter(mut keys: Value) -> Extractor {
     extractor(keys)
 }
 
-fn reply(text: &str, finish: Finish) -> Reply {
+pub(super) fn reply(text: &str, finish: Finish) -> Reply {
     let usage = Usage { input_tokens: 10, output_tokens: 5, cost_usd: Some(0.001.into()), ..Usage::default() };
     Reply { text: text.into(), thinking: None, finish, usage, model: "m".into(), elapsed: Duration::from_millis(40) }
 }
@@ -27,27 +29,54 @@ fn complete(texts: &[&str]) -> Vec<Reply> {
     texts.iter().map(|text| reply(text, Finish::Complete)).collect()
 }
 
-struct Trace {
-    result: JobResult,
+pub(super) struct Trace {
+    pub result: JobResult,
     /// Each call's cap and last message.
-    calls: Vec<(u32, String)>,
+    pub calls: Vec<(u32, String)>,
     events: Vec<&'static str>,
 }
 
-/// Plays `replies`, repeating the last. `restart` says whether to go through a stored checkpoint before a step.
-fn play_with(extractor: &Extractor, job: &Job, replies: &[Reply], mut restart: impl FnMut() -> bool) -> Trace {
-    let (framing, mut calls, mut events) = (prompted(extractor), Vec::new(), Vec::new());
-    let mut run = Run::new(extractor, job, Checkpoint::default(), NOW);
-    while let Step::Call(call) = run.poll(&framing, CAP) {
+/// Plays `replies`, repeating the last.
+fn play_with(extractor: &Extractor, job: &Job, replies: &[Reply], restart: impl FnMut() -> bool) -> Trace {
+    let mut replies = replies.iter().chain(replies.last().into_iter().cycle()).cloned();
+    converse(extractor, job, |_, _| replies.next(), restart)
+}
+
+/// `model` gets its place in the cascade and the document; with no reply, that was too long for it.
+/// `restart` says whether to go through a stored checkpoint before a step.
+pub(super) fn converse(
+    extractor: &Extractor,
+    job: &Job,
+    mut model: impl FnMut(usize, &str) -> Option<Reply>,
+    mut restart: impl FnMut() -> bool,
+) -> Trace {
+    let reading = Reading::ForModel(match &job.document {
+        Document::Content(text) => Material::of(text),
+        other => Material::of(format!("{other:?}")),
+    });
+    let start = |checkpoint| {
+        let mut run = Run::new(extractor, job, checkpoint, NOW);
+        run.handle_reading(&reading, NOW);
+        run
+    };
+    let (mut run, mut calls, mut events) = (start(Checkpoint::default()), Vec::new(), Vec::new());
+    let mut narrowed = std::collections::HashMap::new();
+    while let Some((stage, question)) = run.question() {
+        let asked = narrowed.entry(question).or_insert_with_key(|question| extractor.narrowed(question));
+        let asking = Asking { extractor: asked, framing: &prompted(asked), cap: CAP };
+        let call = run.call(asking);
         calls.push((call.max_output_tokens, call.prompt.messages.last().unwrap().text.to_string()));
-        run.handle_reply(replies[(calls.len() - 1).min(replies.len() - 1)].clone(), &framing, CAP, NOW);
+        match model(stage, &call.prompt.messages[0].text) {
+            Some(reply) => run.handle_reply(reply, asking, NOW),
+            None => run.handle_overflow(crate::Failure::new(ErrorTag::DocumentTooLargeError, "too long"), NOW),
+        }
         events.extend(run.take_events());
         if restart() {
-            run = Run::new(extractor, job, Checkpoint::from_json(&run.checkpoint().to_json()).unwrap(), NOW);
+            run = start(Checkpoint::from_json(&run.checkpoint().to_json()).unwrap());
         }
     }
     events.extend(run.take_events().into_iter().chain(run.checkpoint().closing_events()));
-    let result = JobResult::new(&job.subject, job.document.digest(), None, 1, run.checkpoint()).unwrap();
+    let result = JobResult::new(&job.subject, job.digest(), None, 1, run.checkpoint()).unwrap();
     Trace { result, calls, events: events.iter().map(|event| event.name()).collect() }
 }
 
@@ -167,4 +196,63 @@ fn a_checkpoint_of_format_1_opens_and_a_newer_one_is_refused() {
     let stored = r#"{"format":1,"turns":1,"usage":{"inputTokens":10,"outputTokens":5,"costUsd":0.001},"elapsedMs":40,"model":"m","rejected":[{"reply":"x","reason":"it holds no JSON"}],"raisedCap":200}"#;
     assert_eq!(Checkpoint::from_json(stored).unwrap().to_json(), stored);
     assert!(matches!(Checkpoint::from_json(r#"{"format":2}"#), Err(CheckpointError::Newer(2))));
+}
+
+#[test]
+fn a_cascade_gives_each_model_its_corrections_under_one_quota() {
+    let run = |quota: Value| {
+        let extractor = counter(json!({"model": ["small", "large"], "maxRetries": 1, "quota": quota}));
+        let model = |stage: usize, _: &str| {
+            Some(Reply { model: stage.to_string(), ..reply([INVALID, VALID][stage], Finish::Complete) })
+        };
+        converse(&extractor, &"one".into(), model, || true)
+    };
+    let Trace { result, calls, .. } = run(json!({}));
+    assert_eq!((result.turns, result.model.as_deref(), calls[2].1.as_str()), (3, Some("1"), "one"));
+    assert_eq!(run(json!({"maxTurns": 2})).result.status, Status::Quota);
+}
+
+#[test]
+fn a_broken_rule_and_an_unsupported_value_are_fed_back() {
+    let extractor = extractor(json!({
+        "schema": {"total": {"type": "number", "x-grounded": true}, "lines": {"type": "array", "items": "number"}},
+        "rules": [{"rule": "near(sum(lines), total)", "message": "The lines must add up"}, "lines.all(n, n > 0)"],
+    }));
+    let replies = [
+        r#"{"total": 3, "lines": [1, 1]}"#,
+        r#"{"total": 2, "lines": [1, 1]}"#,
+        r#"{"total": 3, "lines": [1.1, 1.9]}"#,
+    ];
+    let Trace { result, calls, .. } = play_with(&extractor, &"Total: 3,00".into(), &complete(&replies), || false);
+    assert!(calls[1].1.contains("The lines must add up") && calls[2].1.contains("/total: 2 is not in the document"));
+    assert_eq!((result.status, result.turns), (Status::Success, 3));
+
+    let refusal = |rule: &str| {
+        Extractor::from_value(json!({"schema": {"total": "number"}, "rules": [rule]}), None).unwrap_err().to_string()
+    };
+    assert!(refusal("totl > 0").contains("did you mean `total`") && refusal("total >").contains("not valid CEL"));
+    assert!(refusal(&format!("['a']{}.size() > 0", ".map(x, x + x)".repeat(40))).contains("loops"));
+}
+
+#[test]
+fn the_cache_key_changes_with_all_that_shapes_the_answer_and_nothing_else() {
+    let key = |keys: Value, text: &str, models: &str| {
+        let (extractor, job, reading) = (counter(keys), Job::from(text), Reading::ForModel(Material::of(text)));
+        let mut run = Run::new(&extractor, &job, Checkpoint::default(), NOW);
+        run.handle_reading(&reading, NOW);
+        run.cache_key(models)
+    };
+    let usual = key(json!({}), "one", "m");
+    assert_eq!(usual, key(json!({"id": "other", "description": "x", "cache": "1d", "tier": "flex"}), "one", "m"));
+    let changes = [
+        json!({"prompt": "Count."}),
+        json!({"model": {"temperature": 1}}),
+        json!({"instruction": "in words"}),
+        json!({"rules": ["n > 0"]}),
+        json!({"multiple": true}),
+        json!({"examples": [{"input": "a"}]}),
+        json!({"strictMode": false}),
+    ];
+    let others = changes.map(|keys| key(keys, "one", "m"));
+    assert!(!others.contains(&usual) && usual != key(json!({}), "two", "m") && usual != key(json!({}), "one", "n"));
 }

@@ -1,9 +1,10 @@
 //! Users' JSON Schemas: checked once, validated against, and translated for providers.
 
+pub(crate) mod derive;
 mod dialect;
 mod framing;
 mod limits;
-pub(crate) mod shape;
+pub mod shape;
 mod shorthand;
 
 use std::fmt::Write;
@@ -81,7 +82,12 @@ impl Schema {
         self.validator.iter_errors(value).take(MAX_PROBLEMS).map(|error| describe(&error)).collect()
     }
 
-    pub(crate) fn shapes(&self) -> &Shapes {
+    /// The path of every value that the schema does not take.
+    pub fn refused_paths(&self, value: &Value) -> Vec<String> {
+        self.validator.iter_errors(value).map(|error| error.instance_path().to_string()).collect()
+    }
+
+    pub fn shapes(&self) -> &Shapes {
         &self.shapes
     }
 }
@@ -124,9 +130,9 @@ fn reason(error: &ValidationError<'_>) -> String {
     }
 }
 
-/// One indented line for each problem.
+/// One line for each of the first problems.
 pub(crate) fn list_problems(problems: &[Problem]) -> String {
-    problems.iter().fold(String::new(), |mut text, Problem { path, reason }| {
+    problems.iter().take(MAX_PROBLEMS).fold(String::new(), |mut text, Problem { path, reason }| {
         let _ = write!(text, "\n- {}: {reason}", if path.is_empty() { "/" } else { path });
         text
     })

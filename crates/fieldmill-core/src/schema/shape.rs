@@ -46,21 +46,25 @@ const MAX_STEPS: u32 = 200_000;
 const MAX_NESTING: u32 = 150;
 
 #[derive(Debug)]
-pub(crate) struct Shapes {
+pub struct Shapes {
     pub root: Shape,
     /// What [`Kind::Ref`] points at, with a name for each.
     pub definitions: Vec<(String, Shape)>,
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Shape {
+pub struct Shape {
     pub kind: Kind,
     pub description: Option<String>,
     pub constraints: Map<String, Value>,
+    /// `x-grounded`.
+    pub grounded: Option<bool>,
+    /// `x-selector`.
+    pub selector: Option<String>,
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) enum Kind {
+pub enum Kind {
     #[default]
     Any,
     Null,
@@ -79,14 +83,14 @@ pub(crate) enum Kind {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Record {
+pub struct Record {
     pub fields: Vec<Field>,
     pub others: Others,
 }
 
 /// What a record says about keys that it does not name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Others {
+pub enum Others {
     Forbidden,
     Tolerated,
     /// They have a schema, so they are part of the answer.
@@ -94,7 +98,7 @@ pub(crate) enum Others {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Field {
+pub struct Field {
     pub name: String,
     pub shape: Shape,
     pub required: bool,
@@ -106,6 +110,17 @@ impl Record {
     }
 }
 
+impl Kind {
+    /// The shape of an object's member.
+    pub fn member(&self, key: &str) -> Option<&Shape> {
+        match self {
+            Self::Record(record) => record.field(key).map(|field| &field.shape),
+            Self::Map(shape) => Some(shape),
+            _ => None,
+        }
+    }
+}
+
 impl From<Kind> for Shape {
     fn from(kind: Kind) -> Self {
         Self { kind, ..Self::default() }
@@ -113,38 +128,73 @@ impl From<Kind> for Shape {
 }
 
 impl Shapes {
-    pub fn new(schema: &Value) -> Self {
+    pub(crate) fn new(schema: &Value) -> Self {
         let mut builder =
             Builder { root: schema, definitions: Vec::new(), indices: HashMap::new(), steps: 0, nesting: 0 };
         let root = builder.shape(schema);
         Self { root, definitions: builder.definitions }
     }
 
-    /// The kind behind any references.
-    pub fn kind<'a>(&'a self, mut shape: &'a Shape) -> &'a Kind {
+    /// The shape behind any references.
+    pub fn resolved<'a>(&'a self, mut shape: &'a Shape) -> &'a Shape {
         for _ in 0..=self.definitions.len() {
-            match shape.kind {
-                Kind::Ref(index) => shape = &self.definitions[index].1,
-                _ => return &shape.kind,
-            }
+            let Kind::Ref(index) = shape.kind else { break };
+            shape = &self.definitions[index].1;
         }
-        &Kind::Any
+        shape
     }
 
-    /// The kinds that `shape` offers, with unions opened.
-    pub fn alternatives<'a>(&'a self, shape: &'a Shape) -> Vec<&'a Kind> {
+    pub fn kind<'a>(&'a self, shape: &'a Shape) -> &'a Kind {
+        match &self.resolved(shape).kind {
+            Kind::Ref(_) => &Kind::Any,
+            kind => kind,
+        }
+    }
+
+    /// The shapes that `shape` offers, with unions opened.
+    pub fn variants<'a>(&'a self, shape: &'a Shape) -> Vec<&'a Shape> {
         let (mut found, mut seen, mut open) = (Vec::new(), Vec::new(), vec![shape]);
-        while let Some(shape) = open.pop() {
-            match self.kind(shape) {
-                kind if seen.contains(&std::ptr::from_ref(kind)) => {}
-                kind @ Kind::Union(branches) => {
-                    seen.push(kind);
+        while let Some(shape) = open.pop().map(|shape| self.resolved(shape)) {
+            match &shape.kind {
+                _ if seen.contains(&std::ptr::from_ref(shape)) => {}
+                Kind::Union(branches) => {
+                    seen.push(shape);
                     open.extend(branches.iter().rev());
                 }
-                kind => found.push(kind),
+                _ => found.push(shape),
             }
         }
         found
+    }
+
+    pub fn alternatives<'a>(&'a self, shape: &'a Shape) -> Vec<&'a Kind> {
+        self.variants(shape).into_iter().map(|shape| self.kind(shape)).collect()
+    }
+
+    /// The one shape that `shape` offers beside `null`, if there is just one.
+    pub fn sole<'a>(&'a self, shape: &'a Shape) -> Option<&'a Shape> {
+        let mut variants = self.variants(shape).into_iter().filter(|shape| !matches!(shape.kind, Kind::Null));
+        variants.next().filter(|_| variants.next().is_none())
+    }
+
+    pub fn format<'a>(&'a self, shape: &'a Shape) -> Option<&'a str> {
+        self.variants(shape).into_iter().find_map(|shape| shape.constraints.get("format")?.as_str())
+    }
+
+    /// Whether `test` holds anywhere in the schema. It gets each shape, with its name if it is a field's.
+    pub fn any(&self, mut test: impl FnMut(&str, &Shape) -> bool) -> bool {
+        let definitions = self.definitions.iter().map(|(_, shape)| shape);
+        let mut open: Vec<(&str, &Shape)> = definitions.chain([&self.root]).map(|shape| ("", shape)).collect();
+        while let Some((name, shape)) = open.pop() {
+            match &shape.kind {
+                _ if test(name, shape) => return true,
+                Kind::Record(record) => open.extend(record.fields.iter().map(|field| (&*field.name, &field.shape))),
+                Kind::List(inner) | Kind::Map(inner) => open.push(("", inner)),
+                Kind::Tuple(inner) | Kind::Union(inner) => open.extend(inner.iter().map(|inner| ("", inner))),
+                _ => {}
+            }
+        }
+        false
     }
 
     pub fn allows_null(&self, shape: &Shape) -> bool {
@@ -156,17 +206,7 @@ impl Shapes {
 
     /// Whether any record in the schema has a field of this name.
     pub fn has_field(&self, name: &str) -> bool {
-        fn has(shape: &Shape, name: &str) -> bool {
-            match &shape.kind {
-                Kind::Record(record) => {
-                    record.fields.iter().any(|field| field.name.eq_ignore_ascii_case(name) || has(&field.shape, name))
-                }
-                Kind::List(inner) | Kind::Map(inner) => has(inner, name),
-                Kind::Tuple(inner) | Kind::Union(inner) => inner.iter().any(|inner| has(inner, name)),
-                _ => false,
-            }
-        }
-        has(&self.root, name) || self.definitions.iter().any(|(_, shape)| has(shape, name))
+        self.any(|field, _| !field.is_empty() && field.eq_ignore_ascii_case(name))
     }
 }
 
@@ -201,7 +241,11 @@ impl Builder<'_> {
         self.nesting += 1;
         let shape = self.shape_of(keys);
         self.nesting -= 1;
-        shape
+        Shape {
+            grounded: keys.get("x-grounded").and_then(Value::as_bool).or(shape.grounded),
+            selector: keys.get("x-selector").and_then(Value::as_str).map(str::to_owned).or(shape.selector),
+            ..shape
+        }
     }
 
     fn shape_of(&mut self, keys: &Map<String, Value>) -> Shape {
@@ -273,7 +317,7 @@ impl Builder<'_> {
             _ => (Kind::Any, &CONSTRAINTS[..0]),
         };
         let constraints = constraints.iter().filter_map(|key| Some(((*key).to_owned(), keys.get(*key)?.clone())));
-        Shape { kind, description: None, constraints: constraints.collect() }
+        Shape { constraints: constraints.collect(), ..kind.into() }
     }
 
     fn array(&mut self, keys: &Map<String, Value>) -> Kind {

@@ -40,12 +40,14 @@ impl Limit {
 }
 
 impl Bucket {
-    /// `correction` is what earlier calls used beyond their reservations.
-    pub fn update(&mut self, per_minute: Option<NonZeroU64>, correction: i64) {
-        if per_minute != self.limit.as_ref().map(|limit| limit.per_minute) {
+    /// `correction` is what earlier calls used beyond their reservations. True if the limit is a new one.
+    pub fn update(&mut self, per_minute: Option<NonZeroU64>, correction: i64) -> bool {
+        let is_new = per_minute != self.limit.as_ref().map(|limit| limit.per_minute);
+        if is_new {
             *self = Self { limit: per_minute.map(Limit::new), ..Self::default() };
         }
         self.charge(correction);
+        is_new
     }
 
     pub fn charge(&mut self, amount: i64) {
@@ -55,15 +57,17 @@ impl Bucket {
         self.allowance = (self.allowance - amount).min(most_credit);
     }
 
-    /// Waits until all that is owed is paid, and one unit more, so that an idle bucket's first call starts the clock.
-    pub async fn pace(&mut self) {
-        let Some(Limit { burst, limiter, .. }) = &self.limit else { return };
+    /// Pays what is owed, and one unit more, so that an idle bucket's first call starts the clock. Gives how long to wait
+    /// if that cannot be done yet.
+    pub fn pace(&mut self) -> Option<Duration> {
+        let Limit { burst, limiter, .. } = self.limit.as_ref()?;
         while let Some(piece) = NonZeroU32::new((self.owed + 1).clamp(0, i64::from(burst.get().div_ceil(4))) as u32) {
             match limiter.check_n(piece) {
-                Ok(Err(not_until)) => tokio::time::sleep(not_until.wait_time_from(limiter.clock().now())).await,
+                Ok(Err(not_until)) => return Some(not_until.wait_time_from(limiter.clock().now())),
                 _ => self.owed -= i64::from(piece.get()),
             }
         }
+        None
     }
 
     /// What to ask of the fleet before using `amount`.

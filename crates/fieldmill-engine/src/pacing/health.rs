@@ -11,6 +11,8 @@ const DEFAULT_COOL_DOWN: (Duration, Duration) = (Duration::from_secs(1), Duratio
 const LONGEST_COOL_DOWN: Duration = Duration::from_secs(600);
 /// Fewer 429s than this in a window are handled by their cool-downs alone.
 const THROTTLES_TO_LEARN: u32 = 3;
+/// Until the first response shows the limits, the calls in flight double this often: 256 take about a second.
+const START_DOUBLING: Duration = Duration::from_millis(150);
 const WINDOW: Duration = Duration::from_secs(20);
 /// A learnt rate has grown a thousandfold by then.
 const FORGET_RATE_AFTER: Duration = Duration::from_secs(100);
@@ -24,6 +26,8 @@ const WARNING_SPACING: Duration = Duration::from_secs(30);
 pub(super) enum Verdict {
     Go,
     Wait(Duration),
+    /// Nothing is known of the model yet.
+    Starting(Duration),
     /// The breaker is open; one trial call may go after this long.
     Down(Duration),
 }
@@ -74,11 +78,16 @@ impl Health {
     }
 
     /// [`Verdict::Go`] counts the call as sent.
-    pub fn admit(&mut self, now: Instant) -> Verdict {
+    pub fn admit(&mut self, now: Instant, has_limit: bool) -> Verdict {
         if let Some(wait) = self.cool_down_left(now) {
             return Verdict::Wait(wait);
         }
         self.close_window(now);
+        let is_unknown = !has_limit && self.answers == 0 && self.failing.is_none() && self.dry_cool_downs == 0;
+        let allowed = (now - self.window.since).div_duration_f64(START_DOUBLING).exp2();
+        if is_unknown && f64::from(self.window.sent) > allowed + 1.0 {
+            return Verdict::Starting(START_DOUBLING / 10);
+        }
         if let Some((_, since)) = self.failing.filter(|(count, _)| *count >= FAILURES_TO_OPEN) {
             if now < self.next_trial {
                 return Verdict::Down(self.next_trial - now);
@@ -204,10 +213,10 @@ mod tests {
         let start = Instant::now();
         let mut health = Health::new(start);
         (0..FAILURES_TO_OPEN).for_each(|_| _ = health.handle_failure(true, start));
-        let trials = (0..60_000).filter(|ms| health.admit(start + MS * *ms) == Verdict::Go).count();
+        let trials = (0..60_000).filter(|ms| health.admit(start + MS * *ms, false) == Verdict::Go).count();
         assert!((15..40).contains(&trials), "{trials}");
         assert!(health.handle_answer(start + MS * 60_000));
-        assert!((0..100).all(|_| health.admit(start + MS * 60_000) == Verdict::Go));
+        assert!((0..100).all(|_| health.admit(start + MS * 60_000, false) == Verdict::Go));
     }
 
     #[test]
@@ -232,7 +241,7 @@ mod tests {
                 let now = start + MS * ms;
                 allowance = f64::min(limit, allowance + limit / 1000.0);
                 // Up to 16 calls go out before their outcomes are known.
-                let sent = (0..16).take_while(|_| health.admit(now) == Verdict::Go).count();
+                let sent = (0..16).take_while(|_| health.admit(now, false) == Verdict::Go).count();
                 for _ in 0..sent {
                     if allowance >= 1.0 {
                         (allowance, accepted) = (allowance - 1.0, accepted + 1.0);

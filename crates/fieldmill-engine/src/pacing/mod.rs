@@ -14,6 +14,7 @@ use fieldmill_models::{Answer, Bill, Encoded, Fault, Limits, Model, ProviderKind
 use health::{Health, Verdict};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use crate::metrics::{model_labels, record_limit};
 use crate::{Ask, SharedLimits};
 
 /// How far ahead of an even pace calls may run. Providers enforce minute limits over as little as a second.
@@ -29,6 +30,7 @@ static TICKETS: AtomicU64 = AtomicU64::new(0);
 /// Paces all of a process's calls to one model.
 pub(crate) struct Pacer {
     key: String,
+    labels: [opentelemetry::KeyValue; 2],
     configured: Limits,
     context_tokens: Option<u64>,
     counts_output_cap: bool,
@@ -53,6 +55,15 @@ struct State {
     output_tokens: Average,
     /// Requests and tokens used beyond what was reserved for them, not yet passed to the buckets.
     corrections: (i64, i64),
+    /// When a call last had to wait for a limit, a cool-down or an outage.
+    limited_at: Option<Instant>,
+}
+
+/// Why a request cannot go out, however long it waits.
+pub(crate) enum Misfit {
+    /// A shorter part of the document may fit.
+    Context(Failure),
+    Quota(Failure),
 }
 
 /// The mean of the first few values, then a moving average.
@@ -71,7 +82,7 @@ impl Average {
 /// Leave to make one call. Report how it went, so that the reservation is settled.
 pub(crate) struct Permit<'a> {
     pacer: &'a Pacer,
-    body_bytes: usize,
+    weight: usize,
     reserved_tokens: u64,
     _ticket: Option<Ticket<'a>>,
     _place: Option<OwnedSemaphorePermit>,
@@ -97,6 +108,7 @@ impl Pacer {
         let places = if is_embedded { Some(NonZeroU32::MIN) } else { model.limits.max_concurrency };
         Self {
             key: model.key(),
+            labels: model_labels(model),
             configured: model.limits,
             context_tokens: model.context_tokens,
             counts_output_cap: model.provider.counts_output_cap,
@@ -107,6 +119,7 @@ impl Pacer {
                 tokens_per_byte: Average { value: TYPICAL_TOKENS_PER_BYTE, count: 0 },
                 output_tokens: Average { value: FIRST_OUTPUT_GUESS, count: 0 },
                 corrections: (0, 0),
+                limited_at: None,
             }),
             places: places.map(|places| Arc::new(Semaphore::new(places.get() as usize))),
             slots,
@@ -119,19 +132,19 @@ impl Pacer {
     }
 
     /// Refuses a request that no amount of waiting would make room for.
-    pub fn check_fits(&self, request: &Encoded) -> Result<(), Failure> {
-        let tokens = (request.body.len() as f64 * TYPICAL_TOKENS_PER_BYTE) as u64;
+    pub fn check_fits(&self, request: &Encoded) -> Result<(), Misfit> {
+        let tokens = (request.weight as f64 * TYPICAL_TOKENS_PER_BYTE) as u64;
         let refuse = |limit: u64, setting: &str| {
             let message = format!(
-                "the request has about {tokens} tokens, too many for `{setting}` of {} ({limit}): raise that or split the document",
+                "the request has about {tokens} tokens, too many for `{setting}` of {} ({limit}): raise that, or set a lower `chunkTokens`",
                 self.key
             );
-            Err(Failure::new(ErrorTag::DocumentTooLargeError, message))
+            Failure::new(ErrorTag::DocumentTooLargeError, message)
         };
         match (self.configured.tokens_per_minute, self.context_tokens) {
-            (Some(limit), _) if tokens > limit.get() => refuse(limit.get(), "tokens_per_minute"),
             // Going over the context loses text in silence, so this allows for text that is half again as dense.
-            (_, Some(limit)) if tokens * 3 / 2 > limit => refuse(limit, "context_tokens"),
+            (_, Some(limit)) if tokens * 3 / 2 > limit => Err(Misfit::Context(refuse(limit, "context_tokens"))),
+            (Some(limit), _) if tokens > limit.get() => Err(Misfit::Quota(refuse(limit.get(), "tokens_per_minute"))),
             _ => Ok(()),
         }
     }
@@ -141,7 +154,10 @@ impl Pacer {
         // A probe must not stand in line behind the calls that are waiting for its verdict.
         let mut gate = if is_probe { None } else { Some(self.gate.lock().await) };
         let place = match &self.places {
-            Some(places) => places.clone().acquire_owned().await.ok(),
+            Some(places) => {
+                (places.available_permits() == 0 && self.shared.is_some()).then(|| self.note_limited());
+                places.clone().acquire_owned().await.ok()
+            }
             None => None,
         };
         let (mut reserved_tokens, mut ticket) = (0, None);
@@ -158,7 +174,7 @@ impl Pacer {
         };
         Some(Permit {
             pacer: self,
-            body_bytes: request.body.len(),
+            weight: request.weight,
             reserved_tokens,
             _ticket: ticket,
             _place: place,
@@ -168,11 +184,14 @@ impl Pacer {
 
     async fn wait_until_healthy(&self, may_divert: bool) -> Option<()> {
         loop {
-            let verdict = self.state().health.admit(Instant::now());
+            let has_limit =
+                self.configured.requests_per_minute.is_some() || self.configured.tokens_per_minute.is_some();
+            let verdict = self.state().health.admit(Instant::now(), has_limit);
             match verdict {
                 Verdict::Go => return Some(()),
                 Verdict::Down(_) if may_divert => return None,
-                Verdict::Down(wait) | Verdict::Wait(wait) => tokio::time::sleep(wait.min(RECHECK)).await,
+                Verdict::Down(wait) | Verdict::Wait(wait) => self.hold_back(wait.min(RECHECK)).await,
+                Verdict::Starting(wait) => tokio::time::sleep(wait).await,
             }
         }
     }
@@ -181,15 +200,31 @@ impl Pacer {
         let tokens = {
             let mut state = self.state();
             let (extra_requests, extra_tokens) = std::mem::take(&mut state.corrections);
-            gate.requests
-                .update(self.configured.requests_per_minute.or(state.stated.requests_per_minute), extra_requests);
-            gate.tokens.update(self.configured.tokens_per_minute.or(state.stated.tokens_per_minute), extra_tokens);
+            for (bucket, kind, limit, extra) in [
+                (
+                    &mut gate.requests,
+                    "requests",
+                    self.configured.requests_per_minute.or(state.stated.requests_per_minute),
+                    extra_requests,
+                ),
+                (
+                    &mut gate.tokens,
+                    "tokens",
+                    self.configured.tokens_per_minute.or(state.stated.tokens_per_minute),
+                    extra_tokens,
+                ),
+            ] {
+                if let (true, Some(limit)) = (bucket.update(limit, extra), limit) {
+                    record_limit(&self.labels, kind, limit.get());
+                }
+            }
             let cap = f64::from(request.max_output_tokens);
             let output = if self.counts_output_cap { cap } else { state.output_tokens.value.min(cap) };
-            (request.body.len() as f64 * state.tokens_per_byte.value + output).ceil() as u64
+            (request.weight as f64 * state.tokens_per_byte.value + output).ceil() as u64
         };
-        gate.requests.pace().await;
-        gate.tokens.pace().await;
+        while let Some(wait) = gate.requests.pace().or_else(|| gate.tokens.pace()) {
+            self.hold_back(wait).await;
+        }
 
         let mut ticket = None;
         if let Some(shared) = &self.shared {
@@ -200,7 +235,7 @@ impl Pacer {
             while ask != Ask::default()
                 && let Err(wait) = shared.take(&self.key, ask).await
             {
-                tokio::time::sleep(wait).await;
+                self.hold_back(wait).await;
             }
             gate.requests.grant(ask.requests);
             gate.tokens.grant(ask.tokens);
@@ -208,6 +243,19 @@ impl Pacer {
         gate.requests.charge(1);
         gate.tokens.charge(tokens as i64);
         (tokens, ticket)
+    }
+
+    fn note_limited(&self) {
+        self.state().limited_at = Some(Instant::now());
+    }
+
+    fn hold_back(&self, wait: Duration) -> impl Future<Output = ()> {
+        self.note_limited();
+        Box::pin(tokio::time::sleep(wait))
+    }
+
+    pub fn was_limited_since(&self, time: Instant) -> bool {
+        self.state().limited_at >= Some(time)
     }
 
     pub fn cool_down(&self, wait: Duration) {
@@ -249,7 +297,7 @@ impl Permit<'_> {
         }
         state.learn(answer.stated_limits);
         if let Bill::Known(usage) = answer.bill {
-            state.tokens_per_byte.add(usage.input_tokens as f64 / self.body_bytes as f64);
+            state.tokens_per_byte.add(usage.input_tokens as f64 / self.weight as f64);
             state.output_tokens.add(usage.output_tokens as f64);
             if !self.pacer.counts_output_cap {
                 state.corrections.1 += usage.total_tokens().min(u32::MAX.into()) as i64 - self.reserved_tokens as i64;

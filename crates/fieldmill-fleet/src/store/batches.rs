@@ -33,7 +33,21 @@ impl Store {
 
     /// The batches that have jobs pending.
     pub async fn active_batches(&self) -> Result<HashSet<BatchName>> {
-        let names: Vec<String> = self.query(redis::cmd("SMEMBERS").arg(self.key("active"))).await?;
+        self.batch_set("active").await
+    }
+
+    /// The batches with calls in providers' batches, and no answers to take in.
+    pub async fn waiting_batches(&self) -> Result<HashSet<BatchName>> {
+        self.batch_set("waiting").await
+    }
+
+    /// When the result behind `handle` was made, if it is this batch's.
+    pub async fn handle_time(&self, batch: &BatchName, handle: &str) -> Result<Option<i64>> {
+        self.query(redis::cmd("HGET").arg(self.key(&format!("batch:{batch}:handles"))).arg(handle)).await
+    }
+
+    async fn batch_set(&self, name: &str) -> Result<HashSet<BatchName>> {
+        let names: Vec<String> = self.query(redis::cmd("SMEMBERS").arg(self.key(name))).await?;
         Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
     }
 

@@ -1,13 +1,15 @@
 //! A job's way through Redis: recorded, confirmed, claimed, checkpointed and finished.
 
 use fieldmill_core::{Checkpoint, Digest, FAILURE_WINDOW, Failure, JobResult, Usage, Usd, Verdict, excerpt};
+use fieldmill_engine::{Deferred, Lookup};
 use jiff::Timestamp;
 use redis::{Cmd, RedisWrite, ToRedisArgs};
 
+use super::orders::StoredAnswer;
 use super::{Scope, Store, ledger, script};
 use crate::control::BatchId;
 use crate::error::{FleetError, Result, to_json};
-use crate::message::JobKey;
+use crate::message::{JobKey, unseal};
 
 /// What a batch already knew of a document.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +38,7 @@ pub(crate) enum Claim {
     Claimed {
         crashes: u32,
         checkpoint: Box<Checkpoint>,
+        deferral: Option<Box<Deferral>>,
     },
     Finished,
     /// A live worker has it.
@@ -44,6 +47,29 @@ pub(crate) enum Claim {
     Suspect {
         crashes: u32,
     },
+}
+
+/// A job's call in a provider's batch.
+pub(crate) enum Deferral {
+    Waiting,
+    Ended(Deferred),
+}
+
+pub(crate) enum CacheState {
+    Known(Lookup),
+    /// The job that is doing the work waits for a provider's batch.
+    Deferred,
+}
+
+/// What a save settles beside the checkpoint.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Saving<'a> {
+    /// The call, and its bound.
+    pub reservation: Option<(u64, Usd)>,
+    pub spent: Usage,
+    pub model: &'a str,
+    /// Whether the checkpoint has taken in the answer from a provider's batch.
+    pub uses_answer: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,14 +109,14 @@ impl ToRedisArgs for JobKey {
     }
 }
 
-fn step(name: &str) -> Cmd {
+pub(super) fn step(name: &str) -> Cmd {
     let mut step = Cmd::with_capacity(20, 256);
     step.arg(name);
     step
 }
 
 impl Lease<'_> {
-    fn step(&self, name: &str) -> Cmd {
+    pub(super) fn step(&self, name: &str) -> Cmd {
         let mut step = step(name);
         step.arg(&self.job.key.as_bytes()[..]).arg(&self.holder);
         step
@@ -137,10 +163,20 @@ impl Store {
     pub async fn claim(&self, lease: &Lease<'_>, most_crashes: u32) -> Result<Claim> {
         let mut claim = step("claim");
         claim.arg(lease.job).arg(&lease.holder).arg(most_crashes);
-        let (verdict, crashes, checkpoint): (String, u32, Option<String>) =
+        let (verdict, crashes, checkpoint, deferred): (String, u32, Option<String>, Option<Vec<u8>>) =
             self.step(lease.batch.into(), claim).await?;
+        let deferral = deferred.map(|stored| match stored.strip_prefix(b"A") {
+            Some(json) => {
+                unseal::<StoredAnswer>("a provider batch's answer", json).map(|stored| Deferral::Ended(stored.answer))
+            }
+            None => Ok(Deferral::Waiting),
+        });
         Ok(match verdict.as_str() {
-            "claimed" => Claim::Claimed { crashes, checkpoint: Box::new(parse_checkpoint(checkpoint)?) },
+            "claimed" => Claim::Claimed {
+                crashes,
+                checkpoint: Box::new(parse_checkpoint(checkpoint)?),
+                deferral: deferral.transpose()?.map(Box::new),
+            },
             "finished" => Claim::Finished,
             "suspect" => Claim::Suspect { crashes },
             _ => Claim::Held,
@@ -161,21 +197,34 @@ impl Store {
         })
     }
 
-    /// `reservation` is the call that this settles, and its bound.
-    pub async fn save(
-        &self,
-        lease: &Lease<'_>,
-        reservation: Option<(u64, Usd)>,
-        checkpoint: &Checkpoint,
-        spent: &Usage,
-    ) -> Result<Saved> {
+    pub async fn look_up(&self, lease: &Lease<'_>, key: Digest) -> Result<CacheState> {
+        let mut look_up = lease.step("look_up");
+        look_up.arg(self.key(&format!("cache:{key}")));
+        let (verdict, json): (String, String) = self.step(lease.batch.into(), look_up).await?;
+        Ok(match verdict.as_str() {
+            "hit" => CacheState::Known(Lookup::Hit(json)),
+            "miss" => CacheState::Known(Lookup::Miss),
+            "busy" => CacheState::Known(Lookup::Busy),
+            _ => CacheState::Deferred,
+        })
+    }
+
+    pub async fn keep(&self, key: Digest, json: &str, life: std::time::Duration) -> Result<()> {
+        self.query(
+            redis::cmd("SETEX").arg(self.key(&format!("cache:{key}"))).arg(life.as_secs()).arg(format!("={json}")),
+        )
+        .await
+    }
+
+    pub async fn save(&self, lease: &Lease<'_>, checkpoint: &Checkpoint, saving: Saving<'_>) -> Result<Saved> {
+        let Saving { reservation, spent, model, uses_answer } = saving;
         let mut save = lease.step("save");
         save.arg(lease.worker);
         match reservation {
             Some((call, bound)) => save.arg(call).arg(bound.nanos),
             None => save.arg("").arg(0),
         };
-        ledger::add_changes(save.arg(checkpoint.to_json()), spent);
+        ledger::add_changes(save.arg(checkpoint.to_json()).arg(u8::from(uses_answer)), &spent, model);
         Ok(match self.step::<String>(lease.batch.into(), save).await?.as_str() {
             "saved" => Saved::Stored,
             "fenced" => Saved::Fenced,
@@ -225,7 +274,18 @@ impl Store {
             .arg(result.finished_at.as_second())
             .arg(cause.unwrap_or_default())
             .arg(FAILURE_WINDOW);
-        ledger::add_changes(finish.arg(u8::from(unrecorded.is_none())), &unrecorded.unwrap_or_default());
+        finish
+            .arg(result.handle.as_ref().map_or("", |handle| &handle.output_handle))
+            .arg(u8::from(unrecorded.is_none()));
+        let model = result.model.as_deref().unwrap_or_default();
+        ledger::add_changes(&mut finish, &unrecorded.unwrap_or_default(), model);
+        match result.verdict() {
+            Verdict::Succeeded if result.details.cached => _ = finish.arg("cached").arg(1),
+            Verdict::Succeeded if !model.is_empty() => {
+                _ = finish.arg(format!("{}{model}", ledger::MODEL_RECORDS)).arg(1)
+            }
+            _ => {}
+        }
         let reply: Vec<String> = self.step(scope, finish).await?;
         let failure = |entry: &String| serde_json::from_str(entry.split_once(' ')?.1).ok();
         Ok(match reply.first().map(String::as_str) {
@@ -238,11 +298,24 @@ impl Store {
 
     /// For each job, whether this revision is its latest, has failed or defaulted, and has not been purged.
     pub async fn are_dead(&self, batch: &BatchId, jobs: &[JobKey]) -> Result<Vec<bool>> {
+        self.judge(batch, jobs, |state, latest, own| matches!(state, b'D' | b'F') && latest == own).await
+    }
+
+    /// For each job, whether a later revision has finished.
+    pub async fn are_superseded(&self, batch: &BatchId, jobs: &[JobKey]) -> Result<Vec<bool>> {
+        self.judge(batch, jobs, |state, latest, own| latest > own + u32::from(state == b'Q')).await
+    }
+
+    /// `test` gets each job's state, its latest revision and the one that was asked about.
+    async fn judge(&self, batch: &BatchId, jobs: &[JobKey], test: impl Fn(u8, u32, u32) -> bool) -> Result<Vec<bool>> {
         let keys: Vec<&[u8]> = jobs.iter().map(|job| &job.key.as_bytes()[..]).collect();
         let records: Vec<Option<Vec<u8>>> =
             self.query(redis::cmd("HMGET").arg(self.batch_key(batch, ":jobs")).arg(keys)).await?;
-        let is_dead = |(record, job): (&Option<Vec<u8>>, &JobKey)| matches!(record.as_deref(), Some([b'D' | b'F', high, low, ..]) if u32::from(u16::from_be_bytes([*high, *low])) == job.revision);
-        Ok(records.iter().zip(jobs).map(is_dead).collect())
+        let judge = |(record, job): (&Option<Vec<u8>>, &JobKey)| match record.as_deref() {
+            Some([state, high, low, ..]) => test(*state, u16::from_be_bytes([*high, *low]).into(), job.revision),
+            _ => false,
+        };
+        Ok(records.iter().zip(jobs).map(judge).collect())
     }
 
     pub async fn mark_purged(&self, batch: &BatchId, keys: &[Digest]) -> Result<()> {

@@ -9,8 +9,15 @@ pub(super) fn today() -> String {
     format!("day:{}", Timestamp::now().as_second() / 86_400)
 }
 
-/// Appends each field that `spent` changes, and the amount.
-pub(super) fn add_changes(step: &mut Cmd, spent: &Usage) {
+/// The start of the fields that hold each model's cost, and its number of records.
+pub(crate) const MODEL_COST: &str = "cost:";
+pub(crate) const MODEL_RECORDS: &str = "records:";
+
+/// Appends each field that `spent` on `model` changes, and the amount.
+pub(super) fn add_changes(step: &mut Cmd, spent: &Usage, model: &str) {
+    if *spent == Usage::default() {
+        return;
+    }
     let Usage {
         input_tokens,
         output_tokens,
@@ -25,6 +32,7 @@ pub(super) fn add_changes(step: &mut Cmd, spent: &Usage) {
         ("input", input_tokens),
         ("output", output_tokens),
         ("cost", cost_usd.unwrap_or_default().nanos),
+        (&format!("{MODEL_COST}{model}"), cost_usd.unwrap_or_default().nanos),
         ("unpriced", cost_usd.is_none().into()),
         ("cacheRead", cache_read_tokens),
         ("cacheWrite", cache_write_tokens),

@@ -4,6 +4,7 @@ mod batches;
 mod connection;
 mod jobs;
 mod ledger;
+mod orders;
 mod steps;
 mod workers;
 
@@ -11,8 +12,9 @@ use std::sync::{Arc, LazyLock};
 
 pub(crate) use batches::{RawStatus, Written};
 use connection::Connection;
-pub(crate) use jobs::{Claim, Finished, Lease, Reserved, Saved, Sighting};
-pub(crate) use ledger::{read_ledger, read_spent_today};
+pub(crate) use jobs::{CacheState, Claim, Deferral, Finished, Lease, Reserved, Saved, Saving, Sighting};
+pub(crate) use ledger::{MODEL_COST, MODEL_RECORDS, read_ledger, read_spent_today};
+pub(crate) use orders::Order;
 use redis::{Cmd, FromRedisValue, Script, ScriptInvocation};
 pub(crate) use workers::RecoveryLock;
 

@@ -23,10 +23,10 @@ pub(crate) enum RecoveryLock {
 }
 
 impl Store {
-    pub async fn heartbeat(&self, worker: &str, lease: Duration) -> Result<Pulse> {
+    pub async fn heartbeat(&self, worker: &str, lease: Duration, limited: &[String]) -> Result<Pulse> {
         let mut script = self.script(script!("sweep", "heartbeat"));
         let (changes, cooling): (String, Vec<(String, u64)>) =
-            self.run(script.arg(worker).arg(lease.as_millis() as u64), None).await?;
+            self.run(script.arg(worker).arg(lease.as_millis() as u64).arg(limited), None).await?;
         Ok(Pulse {
             changes,
             cool_downs: cooling.into_iter().map(|(model, millis)| (model, Duration::from_millis(millis))).collect(),
@@ -37,6 +37,11 @@ impl Store {
     pub async fn workers(&self) -> Result<u64> {
         self.query(redis::cmd("ZCOUNT").arg(self.key("workers")).arg(Timestamp::now().as_millisecond()).arg("+inf"))
             .await
+    }
+
+    /// As `lua/load.lua` gives it.
+    pub async fn load(&self) -> Result<(u64, u64, Vec<String>, Vec<String>)> {
+        self.run(&self.script(script!("load")), None).await
     }
 
     /// `None` when all of `ask` is granted.

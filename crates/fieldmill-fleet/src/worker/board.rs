@@ -22,6 +22,8 @@ pub(super) struct Board {
     pub updated: Notify,
     /// Asks for the next heartbeat now.
     pub stale: Notify,
+    /// The batches whose calls have had to wait for a model's limits since the last heartbeat.
+    pub limited: Mutex<HashSet<BatchName>>,
 }
 
 #[derive(Clone)]
@@ -29,6 +31,8 @@ pub(super) struct Batch {
     pub control: watch::Sender<Arc<Control>>,
     /// Whether jobs are pending.
     pub is_active: bool,
+    /// Whether its waiting lane holds only jobs that have no answer yet.
+    pub is_waiting: bool,
     /// Where this worker's jobs queue for room in the budget.
     pub budget_line: Arc<tokio::sync::Mutex<()>>,
 }
@@ -50,7 +54,8 @@ impl Board {
 
     async fn refresh(&self, context: &Context) -> Result<()> {
         let store = &context.fleet.store;
-        let (sequences, active) = tokio::try_join!(store.batches(), store.active_batches())?;
+        let (sequences, active, waiting) =
+            tokio::try_join!(store.batches(), store.active_batches(), store.waiting_batches())?;
         let is_known = |name: &BatchName, sequence: u64| {
             self.lock().get(name).is_some_and(|batch| batch.control.borrow().sequence == sequence)
         };
@@ -61,12 +66,15 @@ impl Board {
             .collect();
         let controls = try_join_all(changed).await?;
         // Had Redis lost its data meanwhile, every batch would look deleted.
-        store.heartbeat(&context.id, context.lease()).await?;
-        self.apply(controls.into_iter().flatten().collect(), |name| sequences.contains_key(name), &active);
+        store.heartbeat(&context.id, context.lease(), &[]).await?;
+        self.apply(controls.into_iter().flatten().collect(), |name| sequences.contains_key(name));
+        for (name, batch) in self.lock().iter_mut() {
+            (batch.is_active, batch.is_waiting) = (active.contains(name), waiting.contains(name));
+        }
         Ok(())
     }
 
-    fn apply(&self, changed: Vec<Control>, exists: impl Fn(&BatchName) -> bool, active: &HashSet<BatchName>) {
+    fn apply(&self, changed: Vec<Control>, exists: impl Fn(&BatchName) -> bool) {
         let mut batches = self.lock();
         let is_replaced = |old: &Control| changed.iter().any(|new| new.id.name == old.id.name && new.id != old.id);
         for (_, gone) in batches.extract_if(|name, batch| !exists(name) || is_replaced(&batch.control.borrow())) {
@@ -76,6 +84,7 @@ impl Board {
             let new = || Batch {
                 control: watch::Sender::new(control.clone()),
                 is_active: false,
+                is_waiting: false,
                 budget_line: Arc::default(),
             };
             let batch = batches.entry(control.id.name.clone()).or_insert_with(new);
@@ -84,12 +93,11 @@ impl Board {
                 tracing::warn!(batch = %control.id.name, "paused: {reason}");
             }
         }
-        batches.iter_mut().for_each(|(name, batch)| batch.is_active = active.contains(name));
     }
 }
 
 impl Context {
-    fn lease(&self) -> Duration {
+    pub fn lease(&self) -> Duration {
         Duration::from_secs(self.settings.lease_seconds.get().into())
     }
 }
@@ -99,7 +107,8 @@ pub(super) async fn keep_up_to_date(context: Arc<Context>) {
     let (mut seen, mut recovery) = (None, None);
     loop {
         let beat = async {
-            let pulse = fleet.store.heartbeat(&context.id, context.lease()).await?;
+            let limited: Vec<String> = lock(&board.limited).drain().map(|batch| batch.to_string()).collect();
+            let pulse = fleet.store.heartbeat(&context.id, context.lease(), &limited).await?;
             pulse.cool_downs.iter().for_each(|(model, wait)| context.engine.cool_down(model, *wait));
             if seen.as_ref() != Some(&pulse.changes) {
                 board.refresh(&context).await?;

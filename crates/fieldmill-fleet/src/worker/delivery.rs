@@ -4,10 +4,8 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fieldmill_core::{
-    Checkpoint, ErrorTag, Failure, Job, JobResult, Subject, Submission, Usage, Verdict, failure_rate_reason,
-};
-use fieldmill_engine::{Host, Stop, record_result};
+use fieldmill_core::{Checkpoint, ErrorTag, Failure, Job, JobResult, Submission, Usage, Verdict, failure_rate_reason};
+use fieldmill_engine::{Deferred, Host, JobTrace, Stop};
 use futures_util::FutureExt;
 use jiff::Timestamp;
 use lapin::message::Delivery;
@@ -19,9 +17,10 @@ use super::receipts::Receipt;
 use super::requeue::{move_to, park};
 use super::subscriptions::Source;
 use crate::broker::{Outgoing, Promise, Queue};
+use crate::control::WAITING_LANE;
 use crate::error::{FleetError, Result};
 use crate::message::{Envelope, Letter, ResultNote, ReturnAddress, Task, persistent_json, read_header, with_header};
-use crate::store::{Claim, Finished, Lease, Scope};
+use crate::store::{Claim, Deferral, Finished, Lease, Scope};
 
 pub(super) const QUARANTINE_PLACES: u32 = 64;
 /// One death is ordinary. From the second a job shares the worker with 63 other suspects, then with 7, then none.
@@ -32,11 +31,15 @@ const FATAL_CRASHES: u32 = 7;
 const DUPLICATE_WAITS: [Duration; 3] =
     [Duration::from_millis(20), Duration::from_millis(100), Duration::from_millis(400)];
 
+/// RabbitMQ 4 closes the channel on a message over 16 MiB.
+const MAX_RESULT_BYTES: usize = 15 * 1024 * 1024;
+
 /// What is left to do with a delivery.
 enum Fate {
     Acknowledge,
     HandBack,
-    Park,
+    /// To the end of this lane.
+    Park(usize),
 }
 
 pub(super) async fn handle(context: Arc<Context>, source: Arc<Source>, message: Delivery, receipt: Receipt) {
@@ -49,7 +52,7 @@ pub(super) async fn handle(context: Arc<Context>, source: Arc<Source>, message: 
         }
         Some(Err(error)) => {
             fleet.warn(&error);
-            return Box::pin(park(&context, &source, &message, receipt)).await;
+            return Box::pin(park(&context, &source, &message, receipt, source.lane)).await;
         }
     };
     let holder = format!("{} {}", context.id, context.next_number());
@@ -71,7 +74,7 @@ pub(super) async fn handle(context: Arc<Context>, source: Arc<Source>, message: 
         Ok(Err(FleetError::UnknownBatch(_))) | Err(_) => Fate::HandBack,
         Ok(Err(error)) => {
             fleet.warn(&error);
-            Fate::Park
+            Fate::Park(source.lane)
         }
     };
     if !matches!(fate, Fate::Acknowledge) {
@@ -80,12 +83,12 @@ pub(super) async fn handle(context: Arc<Context>, source: Arc<Source>, message: 
     match fate {
         Fate::Acknowledge => receipt.acknowledge(),
         Fate::HandBack => drop(receipt),
-        Fate::Park => Box::pin(park(&context, &source, &message, receipt)).await,
+        Fate::Park(lane) => Box::pin(park(&context, &source, &message, receipt, lane)).await,
     }
 }
 
 struct Work<'a> {
-    context: &'a Context,
+    context: &'a Arc<Context>,
     source: &'a Source,
     lease: &'a Lease<'a>,
     envelope: &'a Envelope,
@@ -97,6 +100,7 @@ struct Work<'a> {
 struct Claimed<'a> {
     checkpoint: Checkpoint,
     crashes: u32,
+    answer: Option<Box<Deferred>>,
     _quarantine: Option<SemaphorePermit<'a>>,
 }
 
@@ -114,18 +118,22 @@ impl<'a> Work<'a> {
         };
         let subject = submission.as_ref().map_or_else(|refusal| &refusal.subject, |submission| &submission.job.subject);
         let asked_level = submission.as_ref().ok().and_then(|submission| submission.job.events);
+        let trace = JobTrace::start(subject, self.address.traceparent.as_deref(), Some(self.source.queue.as_str()));
+        let address = ReturnAddress { traceparent: trace.traceparent(), ..self.address.clone() };
         let mut host = FleetHost {
             context: self.context,
             source: self.source,
             lease: self.lease,
             subject,
-            address: self.address,
+            address: &address,
             level: asked_level
                 .or(self.source.batch.control.borrow().options.events)
                 .unwrap_or(self.context.settings.events),
             clock,
             saved: claimed.checkpoint.clone(),
             reservation: None,
+            answer: claimed.answer,
+            has_used_answer: false,
         };
 
         let ending = match (&submission, &self.envelope.task) {
@@ -139,17 +147,26 @@ impl<'a> Work<'a> {
                 );
                 fail(&mut host, claimed.checkpoint, Failure::new(ErrorTag::WorkerCrashError, message)).await
             }
-            (Ok(submission), _) => self.extract(submission, claimed.checkpoint, &mut host).await?,
+            (Ok(submission), _) => self.extract(submission, claimed.checkpoint, &mut host, &trace).await?,
         };
         let checkpoint = match ending {
             Ok(checkpoint) => checkpoint,
             Err(fate) => return Ok(fate),
         };
+        let envelope = self.envelope;
+        let result =
+            JobResult::new(subject, envelope.job.digest, envelope.task.extractor(), envelope.job.revision, &checkpoint);
+        let mut result = result.expect("the checkpoint is final");
+        if let Some(submission) = submission.as_ref().ok().filter(|_| result.error.is_none() || result.defaulted)
+            && let Ok(prepared) = self.context.extractors.prepare(self.context, &envelope.task, submission).await?
+        {
+            result.add_handle(&prepared.extractor().page_options(&submission.job), None);
+        }
         // The outcome is saved, so if the services are away any worker can publish it later.
-        let Some(delivered) = self.context.unless_stuck(self.deliver(subject, &checkpoint)).await else {
+        let Some(delivered) = self.context.unless_stuck(self.deliver(&mut result, &checkpoint, &address)).await else {
             return Ok(Fate::HandBack);
         };
-        delivered?;
+        delivered?.then(|| trace.finish(&result));
         checkpoint.closing_events().into_iter().for_each(|event| host.emit(event));
         Ok(Fate::Acknowledge)
     }
@@ -159,13 +176,19 @@ impl<'a> Work<'a> {
         let (mut most_crashes, mut quarantine, mut waits) = (INNOCENT_CRASHES, None, DUPLICATE_WAITS.into_iter());
         loop {
             match fleet.retry(|| fleet.store.claim(self.lease, most_crashes)).await? {
-                Claim::Claimed { crashes, checkpoint } => {
-                    return Ok(Ok(Claimed { checkpoint: *checkpoint, crashes, _quarantine: quarantine }));
+                Claim::Claimed { crashes, checkpoint, deferral } => {
+                    let answer = match deferral.map(|deferral| *deferral) {
+                        // Even a cancelled job waits, so that its result shows what the provider bills for it.
+                        Some(Deferral::Waiting) => return Ok(Err(Fate::Park(WAITING_LANE))),
+                        Some(Deferral::Ended(answer)) => Some(Box::new(answer)),
+                        None => None,
+                    };
+                    return Ok(Ok(Claimed { checkpoint: *checkpoint, crashes, answer, _quarantine: quarantine }));
                 }
                 Claim::Finished => return Ok(Err(Fate::Acknowledge)),
                 Claim::Held => match waits.next() {
                     Some(wait) => tokio::time::sleep(wait).await,
-                    None => return Ok(Err(Fate::Park)),
+                    None => return Ok(Err(Fate::Park(self.source.lane))),
                 },
                 Claim::Suspect { crashes } => {
                     drop(quarantine.take());
@@ -186,6 +209,7 @@ impl<'a> Work<'a> {
         submission: &Submission,
         checkpoint: Checkpoint,
         host: &mut FleetHost<'_>,
+        trace: &JobTrace,
     ) -> Result<std::result::Result<Checkpoint, Fate>> {
         let job: &Job = &submission.job;
         let control = self.source.batch.control();
@@ -193,16 +217,17 @@ impl<'a> Work<'a> {
             Some(interrupt) => (checkpoint, Some(Stop::Interrupted(interrupt))),
             None => match self.context.extractors.prepare(self.context, &self.envelope.task, submission).await? {
                 Err(reason) => (checkpoint, Some(Stop::Blocked(reason))),
-                Ok(prepared) => match control.options.has_budget().then(|| prepared.unpriced_model()).flatten() {
+                Ok(prepared) => match control.options.has_budget().then(|| prepared.unpriced_model(job)).flatten() {
                     Some(model) => (checkpoint, Some(Stop::Blocked(fieldmill_core::unpriced_reason(&model)))),
-                    None => prepared.drive(job, checkpoint, host).await,
+                    None => prepared.drive(job, checkpoint, host, trace).await,
                 },
             },
         };
         Ok(match stop {
             None => Ok(checkpoint),
             Some(Stop::Interrupted(Interrupt::HandBack)) => Err(Fate::HandBack),
-            Some(Stop::Interrupted(Interrupt::Park)) => Err(Fate::Park),
+            Some(Stop::Interrupted(Interrupt::Park)) => Err(Fate::Park(self.source.lane)),
+            Some(Stop::Interrupted(Interrupt::Wait)) => Err(Fate::Park(WAITING_LANE)),
             Some(Stop::Interrupted(Interrupt::Cancel)) => {
                 fail(host, checkpoint, Failure::new(ErrorTag::CancelledError, "the job was cancelled")).await
             }
@@ -218,13 +243,11 @@ impl<'a> Work<'a> {
         })
     }
 
-    /// Publishes the result and any dead letter, awaits the confirms, and marks the job finished.
-    async fn deliver(&self, subject: &Subject, checkpoint: &Checkpoint) -> Result<()> {
+    /// Publishes the result and any dead letter, awaits the confirms, and marks the job finished. False if it was
+    /// finished already.
+    async fn deliver(&self, result: &mut JobResult, checkpoint: &Checkpoint, address: &ReturnAddress) -> Result<bool> {
         let (fleet, batch, envelope) = (&self.context.fleet, self.lease.batch, self.envelope);
-        let result =
-            JobResult::new(subject, envelope.job.digest, envelope.task.extractor(), envelope.job.revision, checkpoint);
-        let mut result = result.expect("the checkpoint is final");
-        let mut properties = self.address.correlate(persistent_json());
+        let mut properties = address.correlate(persistent_json());
         if let Some(spent_before) = envelope.spent_before {
             result.usage += spent_before;
             properties = with_header(properties, &ResultNote { spent_before });
@@ -233,15 +256,27 @@ impl<'a> Work<'a> {
         let names = &fleet.broker.names;
         let control = self.source.batch.control();
         let stream = control.newest_results();
-        let stored = Outgoing::to_queue(names.queue(stream), properties, result.to_json());
+        let mut json = result.to_json();
+        if json.len() > MAX_RESULT_BYTES {
+            result.refuse_as_too_large(MAX_RESULT_BYTES);
+            json = result.to_json();
+        }
+        let stored = Outgoing::to_queue(names.queue(stream), properties, json);
+        // The stream keeps what a handle stands for.
+        let mut told = stored.clone();
+        if result.handle.is_some() {
+            result.drop_payload();
+            told.body = result.to_json().into();
+        }
+        let result = &*result;
         let announced = Outgoing {
             exchange: names.results.clone(),
             routing_key: format!("{}.{}", batch.name, result.status.as_str()).into(),
             promise: Promise::NotRefused,
-            ..stored.clone()
+            ..told.clone()
         };
         let reply_queue = self.address.reply_to.clone().filter(|queue| !names.is_own_queue(queue.as_str()));
-        let reply = reply_queue.map(|queue| Outgoing { routing_key: queue, promise: Promise::None, ..stored.clone() });
+        let reply = reply_queue.map(|queue| Outgoing { routing_key: queue, promise: Promise::None, ..told.clone() });
         if matches!(result.verdict(), Verdict::Failed | Verdict::Defaulted) {
             // Sent apart, because its stream is declared on first use, and the result should not be repeated for that.
             let letter = with_header(
@@ -259,7 +294,7 @@ impl<'a> Work<'a> {
         fleet.publish_for(batch, [stored, announced].into_iter().chain(reply).collect(), &[stream]).await?;
 
         match fleet.retry(|| fleet.store.finish(batch, &envelope.job, &result)).await? {
-            Finished::Already => return Ok(()),
+            Finished::Already => return Ok(false),
             Finished::Now => {}
             Finished::CheckpointLost => {
                 Box::pin(fleet.retry(|| fleet.store.restore_result(Scope::Live(batch), &result, checkpoint.usage())))
@@ -269,8 +304,7 @@ impl<'a> Work<'a> {
                 Box::pin(fleet.pause_for(batch, &failure_rate_reason(&causes), None, |_| true)).await?
             }
         }
-        record_result(&result);
-        Ok(())
+        Ok(true)
     }
 }
 
@@ -279,6 +313,9 @@ async fn fail(
     mut checkpoint: Checkpoint,
     failure: Failure,
 ) -> std::result::Result<Checkpoint, Fate> {
+    if let Some(Deferred::Replied { usage, .. }) = host.take_deferred() {
+        checkpoint.add_spend(usage);
+    }
     checkpoint.fail(failure, Timestamp::now());
-    Box::pin(host.save(&checkpoint, Usage::default())).await.map(|()| checkpoint).map_err(|_| Fate::HandBack)
+    Box::pin(host.save(&checkpoint, Usage::default(), "")).await.map(|()| checkpoint).map_err(|_| Fate::HandBack)
 }

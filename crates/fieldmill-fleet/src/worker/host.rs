@@ -2,18 +2,20 @@
 
 use std::time::Duration;
 
-use fieldmill_core::{Checkpoint, EventKind, EventLevel, Subject, Usage, Usd, budget_reason};
-use fieldmill_engine::{Host, Reservation};
+use fieldmill_core::{Checkpoint, Digest, EventKind, EventLevel, Subject, Usage, Usd, budget_reason, lock};
+use fieldmill_engine::{Deferred, Host, Lookup, Reservation};
+use fieldmill_models::Encoded;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::Context;
 use super::subscriptions::Source;
 use crate::JobHold;
+use crate::batches::IfMissing;
 use crate::control::Control;
 use crate::error::Result;
 use crate::message::ReturnAddress;
-use crate::store::{Claim, Lease, Reserved, Saved};
+use crate::store::{CacheState, Claim, Lease, Reserved, Saved, Saving};
 
 /// However much progress it makes, a job is handed back after this many holds, inside the consumer timeout.
 const HOLDS_PER_DELIVERY: u32 = 10;
@@ -25,11 +27,13 @@ pub(super) enum Interrupt {
     HandBack,
     /// It goes to the end of its queue, so that the jobs behind it can run.
     Park,
+    /// It goes to the waiting lane, until a provider's batch has ended.
+    Wait,
     Cancel,
 }
 
 pub(super) struct FleetHost<'a> {
-    pub context: &'a Context,
+    pub context: &'a std::sync::Arc<Context>,
     pub source: &'a Source,
     pub lease: &'a Lease<'a>,
     pub subject: &'a Subject,
@@ -39,6 +43,9 @@ pub(super) struct FleetHost<'a> {
     /// What was last saved, in case Redis loses it.
     pub saved: Checkpoint,
     pub reservation: Option<(u64, Usd)>,
+    /// From a provider's batch, and not yet taken in.
+    pub answer: Option<Box<Deferred>>,
+    pub has_used_answer: bool,
 }
 
 /// When a delivery that is waiting must go back to the broker.
@@ -88,8 +95,24 @@ impl FleetHost<'_> {
         if stored.is_final() {
             return Ok(false);
         }
-        let unrecorded = checkpoint.usage().beyond(stored.usage());
-        Ok(fleet.retry(|| fleet.store.save(self.lease, None, checkpoint, &unrecorded)).await? == Saved::Stored)
+        let saving =
+            Saving { spent: checkpoint.usage().beyond(stored.usage()), model: checkpoint.model(), ..Saving::default() };
+        Ok(fleet.retry(|| fleet.store.save(self.lease, checkpoint, saving)).await? == Saved::Stored)
+    }
+
+    /// Gives the batch its waiting lane. False if it had none: the workers then take more of its jobs at once.
+    async fn has_waiting_lane(&self) -> bool {
+        let has_lane = self.source.batch.control.borrow().defers;
+        if !has_lane {
+            let add_lane = |control: &mut Control| {
+                control.defers = true;
+                Ok(())
+            };
+            self.context
+                .unless_stuck(self.context.fleet.change(&self.lease.batch.name, IfMissing::Fail, add_lane))
+                .await;
+        }
+        has_lane
     }
 
     async fn try_reserve(&mut self, bound: Usd) -> Result<Option<Reservation>> {
@@ -135,9 +158,10 @@ impl Host for FleetHost<'_> {
     }
 
     /// A reply has been paid for, so this waits for Redis even while the worker is stopping.
-    async fn save(&mut self, checkpoint: &Checkpoint, spent: Usage) -> std::result::Result<(), Interrupt> {
-        let (fleet, reservation) = (&self.context.fleet, self.reservation.take());
-        let is_saved = match fleet.retry(|| fleet.store.save(self.lease, reservation, checkpoint, &spent)).await {
+    async fn save(&mut self, checkpoint: &Checkpoint, spent: Usage, model: &str) -> std::result::Result<(), Interrupt> {
+        let (fleet, uses_answer) = (&self.context.fleet, std::mem::take(&mut self.has_used_answer));
+        let saving = Saving { reservation: self.reservation.take(), spent, model, uses_answer };
+        let is_saved = match fleet.retry(|| fleet.store.save(self.lease, checkpoint, saving)).await {
             Ok(Saved::Stored) => true,
             Ok(Saved::LeaseLost) => Box::pin(self.regain(checkpoint)).await.unwrap_or(false),
             Ok(Saved::Fenced) | Err(_) => false,
@@ -163,6 +187,37 @@ impl Host for FleetHost<'_> {
             () = self.clock.expired(self.source) => {}
         }
         interrupt.unwrap_or(Interrupt::HandBack)
+    }
+
+    fn note_limited(&mut self) {
+        lock(&self.context.board.limited).insert(self.lease.batch.name.clone());
+    }
+
+    async fn look_up(&mut self, key: Digest) -> std::result::Result<Option<Lookup>, Interrupt> {
+        let fleet = &self.context.fleet;
+        match self.context.unless_stuck(fleet.retry(|| fleet.store.look_up(self.lease, key))).await {
+            Some(Ok(CacheState::Known(lookup))) => Ok(Some(lookup)),
+            Some(Ok(CacheState::Deferred)) if self.has_waiting_lane().await => Err(Interrupt::Wait),
+            Some(Ok(CacheState::Deferred)) => Err(Interrupt::Park),
+            _ => Err(Interrupt::HandBack),
+        }
+    }
+
+    async fn keep(&mut self, key: Digest, json: String, life: Duration) {
+        let kept = self.context.fleet.store.keep(key, &json, life).await;
+        kept.unwrap_or_else(|error| self.context.fleet.warn(&error));
+    }
+
+    async fn defer(&mut self, model: &str, request: Encoded) -> Option<Interrupt> {
+        let reservation = self.reservation.filter(|_| !self.source.retired.is_cancelled())?;
+        let is_taken = self.has_waiting_lane().await
+            && super::orders::defer(self.context, self.lease, reservation, model, request).await;
+        is_taken.then_some(Interrupt::Wait)
+    }
+
+    fn take_deferred(&mut self) -> Option<Deferred> {
+        self.has_used_answer = self.answer.is_some();
+        self.answer.take().map(|answer| *answer)
     }
 
     fn emit(&mut self, event: EventKind) {

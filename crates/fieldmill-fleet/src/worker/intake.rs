@@ -176,7 +176,8 @@ impl Intake {
             return Ok(known.clone());
         }
         let extractor = self.context.fleet.stored_extractor(reference).await?;
-        let resolution = (Task::Stored(reference.clone()), Some(extractor.definition().model.name.as_str().into()));
+        let resolution =
+            (Task::Stored(reference.clone()), Some(extractor.definition().model.first().name.as_str().into()));
         Ok(self.remember(reference.version.clone(), resolution))
     }
 
@@ -205,9 +206,10 @@ impl Intake {
             resolve_models(engine.catalog(), &extractor).map(|_| extractor)
         };
         let resolution = match tokio::task::spawn_blocking(compile).await {
-            Ok(Ok(extractor)) => {
-                (Task::Inline(extractor.reference().clone()), Some(extractor.definition().model.name.as_str().into()))
-            }
+            Ok(Ok(extractor)) => (
+                Task::Inline(extractor.reference().clone()),
+                Some(extractor.definition().model.first().name.as_str().into()),
+            ),
             Ok(Err(error)) => unusable(format!("the job's extractor is not valid: {error}")),
             Err(error) => unusable(format!("the job's extractor could not be compiled: {error}")),
         };

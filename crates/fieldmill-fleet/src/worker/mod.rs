@@ -8,6 +8,7 @@ mod host;
 mod intake;
 mod janitor;
 mod limits;
+mod orders;
 mod receipts;
 mod requeue;
 mod shares;
@@ -43,6 +44,7 @@ struct Context {
     extractors: Extractors,
     board: Board,
     events: EventSender,
+    orders: orders::Orders,
     /// Jobs that workers have died with run ever more alone, until only the culprit is left.
     quarantine: Semaphore,
     stopping: CancellationToken,
@@ -84,6 +86,7 @@ impl Worker {
         fleet: &FleetSettings,
         settings: WorkerSettings,
         catalog: Catalog,
+        options: EngineOptions,
         stopping: CancellationToken,
     ) -> Result<Self> {
         let fleet = Fleet::new(fleet, None)?;
@@ -92,6 +95,8 @@ impl Worker {
             concurrency: settings.concurrency.get().into(),
             shared_limits: Some(Arc::new(FleetLimits { fleet: fleet.clone(), worker: id.clone() })),
             first_answer_patience: None,
+            can_defer: true,
+            ..options
         };
         let unset = || AtomicBool::new(false);
         let signs = Signs {
@@ -102,9 +107,11 @@ impl Worker {
             stopping: stopping.clone(),
         };
         Ok(Self(Arc::new(Context {
-            engine: Engine::with_options(catalog, options),
+            engine: Engine::with_options(catalog, options)
+                .map_err(|error| crate::FleetError::Refused(error.to_string()))?,
             extractors: Extractors::default(),
             board: Board::default(),
+            orders: Default::default(),
             events: EventSender::new(fleet.clone()),
             quarantine: Semaphore::new(delivery::QUARANTINE_PLACES as usize),
             readiness: Readiness(Arc::new(signs)),
@@ -114,6 +121,10 @@ impl Worker {
             id,
             stopping,
         })))
+    }
+
+    pub fn fleet(&self) -> &Fleet {
+        &self.0.fleet
     }
 
     pub fn readiness(&self) -> Readiness {
@@ -128,12 +139,14 @@ impl Worker {
         let heartbeat = tokio::spawn(board::keep_up_to_date(context.clone()));
         let janitor = tokio::spawn(janitor::run(context.clone()));
         let intake = tokio::spawn(intake::run(context.clone()));
+        let collector = tokio::spawn(orders::collect(context.clone()));
         subscriptions::run(context).await;
         let _ = intake.await;
-        heartbeat.abort();
-        janitor.abort();
+        context.orders.sending.close();
+        context.orders.sending.wait().await;
+        [heartbeat, janitor, collector].iter().for_each(tokio::task::JoinHandle::abort);
 
-        let leave = context.fleet.store.heartbeat(&context.id, Duration::ZERO);
+        let leave = context.fleet.store.heartbeat(&context.id, Duration::ZERO, &[]);
         let _ = tokio::time::timeout(GOODBYE_TIME, async { tokio::join!(context.events.flush(), leave) }).await;
         context.fleet.close().await;
         tracing::info!("worker drained");

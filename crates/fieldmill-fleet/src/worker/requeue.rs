@@ -11,27 +11,26 @@ use super::Context;
 use super::receipts::Receipt;
 use super::subscriptions::Source;
 use crate::broker::{Outgoing, Queue};
-use crate::message::header;
+use crate::message::{add_header, header};
 
 const PARKED_AT: &str = "fieldmill-parked-at";
 const SHORTEST_LAP_MILLIS: i64 = 1000;
 
-/// Sends a job to the end of its queue. It waits here first only if it was round in under a second, when there is
+/// Sends a job to the end of one of its batch's lanes. It waits here first only if it was round in under a second, when there is
 /// little behind it to hold up.
 ///
 /// A parking queue would be declared just when workers are failing, and RabbitMQ 3.10 loses what a queue has
 /// confirmed if it is killed within half a second of the declaration.
-pub(super) async fn park(context: &Context, source: &Source, message: &Delivery, receipt: Receipt) {
+pub(super) async fn park(context: &Context, source: &Source, message: &Delivery, receipt: Receipt, lane: usize) {
     let parked_at = header(&message.properties, PARKED_AT).and_then(AMQPValue::as_long_long_int).unwrap_or(0);
     let lap = Timestamp::now().as_millisecond().saturating_sub(parked_at).clamp(0, SHORTEST_LAP_MILLIS);
     let rest = tokio::time::sleep(Duration::from_millis((SHORTEST_LAP_MILLIS - lap) as u64));
     if source.retired.run_until_cancelled(rest).await.is_none() {
         return;
     }
-    let mut headers = message.properties.headers().clone().unwrap_or_default();
-    headers.insert(PARKED_AT.into(), AMQPValue::LongLongInt(Timestamp::now().as_millisecond()));
-    let lane = Queue::Lane(&source.id.name, source.lane);
-    move_to(context, source, message, receipt, lane, message.properties.clone().with_headers(headers)).await;
+    let stamped =
+        add_header(message.properties.clone(), PARKED_AT, AMQPValue::LongLongInt(Timestamp::now().as_millisecond()));
+    move_to(context, source, message, receipt, Queue::Lane(&source.id.name, lane), stamped).await;
 }
 
 /// Acknowledges `message` once a copy is confirmed into `queue`.

@@ -18,7 +18,7 @@ use super::receipts::Receipts;
 use super::shares::{Candidate, allot};
 use super::{Context, delivery};
 use crate::broker::{Queue, Session};
-use crate::control::BatchId;
+use crate::control::{BatchId, WAITING_LANE};
 use crate::error::Result;
 
 type LaneKey = (BatchId, usize);
@@ -27,6 +27,7 @@ type LaneKey = (BatchId, usize);
 pub(super) struct Source {
     pub id: BatchId,
     pub lane: usize,
+    pub queue: lapin::types::ShortString,
     pub batch: Batch,
     /// Cancelled once the consumer has stopped: jobs that are only waiting then go back.
     pub retired: CancellationToken,
@@ -56,7 +57,10 @@ async fn follow_board(context: &Arc<Context>, consumers: &TaskTracker) {
         let (now, mut candidates) = (Instant::now(), Vec::new());
         for batch in context.board.batches() {
             let control = batch.control();
-            for lane in (0..control.lanes.len()).filter(|_| control.is_consumed()) {
+            for lane in control
+                .lane_numbers()
+                .filter(|lane| control.is_consumed() && !(batch.is_waiting && *lane == WAITING_LANE))
+            {
                 let key = (control.id.clone(), lane);
                 candidates.push(Candidate {
                     priority: control.options.priority(),
@@ -73,6 +77,10 @@ async fn follow_board(context: &Arc<Context>, consumers: &TaskTracker) {
             .collect();
 
         let mut wanted = allot(candidates, context.settings.concurrency.get(), now);
+        // An order is as large as the jobs that a worker holds at once.
+        for (_, prefetch) in wanted.iter_mut().filter(|((_, batch), _)| batch.control().defers) {
+            *prefetch = super::orders::MAX_CALLS.max(*prefetch);
+        }
         open.retain(|key, subscription| {
             wanted.iter().any(|((wanted, _), prefetch)| wanted == key && *prefetch == subscription.prefetch)
         });
@@ -114,7 +122,13 @@ async fn subscribe(
     prefetch: u16,
 ) -> Result<Subscription> {
     let (session, consumer) = consume(context, Queue::Lane(&id.name, lane), prefetch).await?;
-    let source = Arc::new(Source { id, lane, batch, retired: CancellationToken::new() });
+    let source = Arc::new(Source {
+        queue: context.fleet.broker.names.queue(Queue::Lane(&id.name, lane)),
+        id,
+        lane,
+        batch,
+        retired: CancellationToken::new(),
+    });
     let stop = CancellationToken::new();
     consumers.spawn(receive(context.clone(), source.clone(), session, consumer, stop.clone()));
     Ok(Subscription { since: Instant::now(), prefetch, source, _stop: stop.drop_guard() })

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::{Manners, Parsed, non_empty, role_name, thinking_tokens};
+use super::{Content, Manners, Metered, Parsed, non_empty, role_name, thinking_tokens};
 use crate::{Model, Request};
 
 const MIN_THINKING_TOKENS: u32 = 1024;
@@ -27,7 +27,7 @@ pub(super) struct Body<'a> {
 #[derive(Serialize)]
 struct Message<'a> {
     role: &'static str,
-    content: &'a str,
+    content: Content<'a>,
 }
 
 #[derive(Serialize)]
@@ -62,8 +62,13 @@ pub(super) fn system_blocks(text: &str, cache: CacheRetention) -> Value {
     json!([block])
 }
 
+fn scan_part(media_type: &str, data: String) -> Value {
+    let kind = if media_type.starts_with("image/") { "image" } else { "document" };
+    json!({"type": kind, "source": {"type": "base64", "media_type": media_type, "data": data}})
+}
+
 pub(super) fn body<'a>(model: &'a Model, manners: Manners, request: &Request<'a>) -> Body<'a> {
-    let Request { prompt, schema, max_output_tokens, reasoning, temperature, cache, cache_key: _ } = *request;
+    let Request { prompt, schema, max_output_tokens, reasoning, temperature, cache, cache_key: _, tier: _ } = *request;
     let (thinking, effort) = match reasoning {
         None | Some(Effort::None) => (None, None),
         Some(effort) if manners.thinking_budget => {
@@ -80,7 +85,7 @@ pub(super) fn body<'a>(model: &'a Model, manners: Manners, request: &Request<'a>
         messages: prompt
             .messages
             .iter()
-            .map(|turn| Message { role: role_name(turn.role, "assistant"), content: &turn.text })
+            .map(|turn| Message { role: role_name(turn.role, "assistant"), content: Content::of(turn, scan_part) })
             .collect(),
         output_config: (format.is_some() || effort.is_some()).then_some(OutputConfig { format, effort }),
         temperature: temperature.filter(|_| thinking.is_none()),
@@ -122,7 +127,7 @@ struct OutputDetails {
     thinking_tokens: Option<u64>,
 }
 
-pub(super) fn parse(body: &[u8]) -> Option<(Parsed, Option<Usage>)> {
+pub(super) fn parse(body: &[u8]) -> Option<(Parsed, Option<Metered>)> {
     let Response { content, stop_reason, usage } = serde_json::from_slice(body).ok()?;
     let (mut text, mut thinking) = (String::new(), String::new());
     for block in content {
@@ -152,5 +157,5 @@ pub(super) fn parse(body: &[u8]) -> Option<(Parsed, Option<Usage>)> {
             ..Usage::default()
         }
     });
-    Some((Parsed::Reply { text, thinking: non_empty(thinking), finish }, usage))
+    Some((Parsed::Reply { text, thinking: non_empty(thinking), finish }, usage.map(|usage| Metered::at(None, usage))))
 }

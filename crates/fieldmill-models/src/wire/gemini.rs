@@ -1,10 +1,11 @@
 //! Gemini's `generateContent`.
 
-use fieldmill_core::{Effort, Finish, Usage};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use fieldmill_core::{Effort, Finish, Scan, Tier, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{Manners, Parsed, non_empty, role_name, thinking_tokens};
+use super::{Manners, Metered, Parsed, non_empty, role_name, thinking_tokens};
 use crate::Request;
 
 #[derive(Serialize)]
@@ -13,18 +14,22 @@ pub(super) struct Body<'a> {
     system_instruction: Content<'a>,
     contents: Vec<Content<'a>>,
     generation_config: GenerationConfig<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    service_tier: Option<Tier>,
 }
 
 #[derive(Serialize)]
 struct Content<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     role: Option<&'static str>,
-    parts: [Text<'a>; 1],
+    parts: Vec<Piece<'a>>,
 }
 
 #[derive(Serialize)]
-struct Text<'a> {
-    text: &'a str,
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+enum Piece<'a> {
+    Text(&'a str),
+    InlineData { mime_type: &'a str, data: String },
 }
 
 #[derive(Serialize)]
@@ -49,7 +54,7 @@ enum Thinking {
 
 /// Gemini caches prefixes by itself.
 pub(super) fn body<'a>(manners: Manners, request: &Request<'a>) -> Body<'a> {
-    let Request { prompt, schema, max_output_tokens, reasoning, temperature, cache: _, cache_key: _ } = *request;
+    let Request { prompt, schema, max_output_tokens, reasoning, temperature, cache: _, cache_key: _, tier } = *request;
     let thinking_config = reasoning.map(|effort| match effort {
         _ if manners.thinking_budget => Thinking::ThinkingBudget(thinking_tokens(effort, max_output_tokens)),
         Effort::None => Thinking::ThinkingBudget(0),
@@ -59,10 +64,20 @@ pub(super) fn body<'a>(manners: Manners, request: &Request<'a>) -> Body<'a> {
         Effort::High => Thinking::ThinkingLevel("HIGH"),
         Effort::XHigh | Effort::Max => Thinking::ThinkingLevel("XHIGH"),
     });
-    let content = |role, text| Content { role, parts: [Text { text }] };
+    let scan =
+        |scan: &'a Scan| Piece::InlineData { mime_type: &scan.media_type, data: BASE64_STANDARD.encode(&scan.bytes) };
+    let content = |role, text, scans: &'a [Scan]| Content {
+        role,
+        parts: [Piece::Text(text)].into_iter().chain(scans.iter().map(scan)).collect(),
+    };
     Body {
-        system_instruction: content(None, &prompt.system),
-        contents: prompt.messages.iter().map(|turn| content(Some(role_name(turn.role, "model")), &turn.text)).collect(),
+        system_instruction: content(None, &prompt.system, &[]),
+        service_tier: (tier == Tier::Flex).then_some(tier),
+        contents: prompt
+            .messages
+            .iter()
+            .map(|turn| content(Some(role_name(turn.role, "model")), &turn.text, turn.scans))
+            .collect(),
         generation_config: GenerationConfig {
             max_output_tokens,
             response_mime_type: "application/json",
@@ -116,18 +131,24 @@ struct Counts {
     cached_content_token_count: u64,
     candidates_token_count: u64,
     thoughts_token_count: u64,
+    service_tier: Option<String>,
 }
 
-pub(super) fn parse(body: &[u8]) -> Option<(Parsed, Option<Usage>)> {
+pub(super) fn parse(body: &[u8]) -> Option<(Parsed, Option<Metered>)> {
     let Response { candidates, prompt_feedback, usage_metadata } = serde_json::from_slice(body).ok()?;
-    let usage = usage_metadata.map(|counts| Usage {
-        input_tokens: counts.prompt_token_count.saturating_add(counts.tool_use_prompt_token_count),
-        // Gemini counts thoughts beside the output, and prices them as output.
-        output_tokens: counts.candidates_token_count.saturating_add(counts.thoughts_token_count),
-        cost_usd: None,
-        cache_read_tokens: counts.cached_content_token_count,
-        reasoning_tokens: counts.thoughts_token_count,
-        ..Usage::default()
+    let usage = usage_metadata.map(|counts| {
+        Metered::at(
+            counts.service_tier.as_deref(),
+            Usage {
+                input_tokens: counts.prompt_token_count.saturating_add(counts.tool_use_prompt_token_count),
+                // Gemini counts thoughts beside the output, and prices them as output.
+                output_tokens: counts.candidates_token_count.saturating_add(counts.thoughts_token_count),
+                cost_usd: None,
+                cache_read_tokens: counts.cached_content_token_count,
+                reasoning_tokens: counts.thoughts_token_count,
+                ..Usage::default()
+            },
+        )
     });
     let Some(Candidate { content, finish_reason }) = candidates.into_iter().next() else {
         let parsed = match prompt_feedback.and_then(|feedback| feedback.block_reason) {

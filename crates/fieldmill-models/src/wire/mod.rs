@@ -4,7 +4,8 @@ mod anthropic;
 mod gemini;
 mod openai;
 
-use fieldmill_core::{Effort, Finish, Role, Usage};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use fieldmill_core::{Effort, Finish, Message, Role, Usage};
 use reqwest::Url;
 use serde::Serialize;
 use serde_json::Value;
@@ -59,6 +60,38 @@ pub(crate) enum Parsed {
     Error(Value),
 }
 
+/// What a response says that it used.
+#[derive(Clone, Copy)]
+pub(crate) struct Metered {
+    pub usage: Usage,
+    pub is_flex: bool,
+}
+
+impl Metered {
+    fn at(tier: Option<&str>, usage: Usage) -> Self {
+        Self { usage, is_flex: tier.is_some_and(|tier| tier.to_lowercase().ends_with("flex")) }
+    }
+}
+
+/// A turn's content: its text alone, or a list of parts where it has scans.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Content<'a> {
+    Text(&'a str),
+    Parts(Value),
+}
+
+impl<'a> Content<'a> {
+    /// `part` gets a scan's media type and its bytes in Base64.
+    fn of(turn: &'a Message<'a>, part: impl Fn(&str, String) -> Value) -> Self {
+        if turn.scans.is_empty() {
+            return Self::Text(&turn.text);
+        }
+        let scans = turn.scans.iter().map(|scan| part(&scan.media_type, BASE64_STANDARD.encode(&scan.bytes)));
+        Self::Parts([serde_json::json!({"type": "text", "text": turn.text})].into_iter().chain(scans).collect())
+    }
+}
+
 pub(crate) fn url(model: &Model) -> Url {
     let provider = &model.provider;
     let generate = format!("{}:generateContent", model.name.trim_start_matches("models/"));
@@ -99,7 +132,7 @@ pub(crate) fn encode(model: &Model, manners: Manners, request: &Request<'_>) -> 
 }
 
 /// `None` when the body is not a response of this provider. `Usage::cost_usd` is set only if the provider gave it.
-pub(crate) fn parse(kind: ProviderKind, body: &[u8]) -> Option<(Parsed, Option<Usage>)> {
+pub(crate) fn parse(kind: ProviderKind, body: &[u8]) -> Option<(Parsed, Option<Metered>)> {
     match kind {
         ProviderKind::Anthropic => anthropic::parse(body),
         ProviderKind::Gemini => gemini::parse(body),

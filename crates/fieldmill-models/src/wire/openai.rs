@@ -1,11 +1,11 @@
 //! Chat Completions, as OpenAI, Azure, OpenRouter and self-hosted servers speak it.
 
-use fieldmill_core::{CacheRetention, Effort, Finish, Usage};
+use fieldmill_core::{CacheRetention, Effort, Finish, Tier, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::{Manners, Parsed, anthropic, non_empty, role_name};
+use super::{Content, Manners, Metered, Parsed, anthropic, non_empty, role_name};
 use crate::{Model, ProviderKind, Request};
 
 #[derive(Default, Serialize)]
@@ -33,11 +33,12 @@ struct Message<'a> {
     content: Content<'a>,
 }
 
-#[derive(Serialize)]
-#[serde(untagged)]
-enum Content<'a> {
-    Text(&'a str),
-    Parts(Value),
+fn scan_part(media_type: &str, data: String) -> Value {
+    let url = format!("data:{media_type};base64,{data}");
+    match media_type.starts_with("image/") {
+        true => json!({"type": "image_url", "image_url": {"url": url}}),
+        false => json!({"type": "file", "file": {"filename": "page.pdf", "file_data": url}}),
+    }
 }
 
 #[derive(Serialize)]
@@ -48,7 +49,7 @@ enum ResponseFormat<'a> {
 }
 
 pub(super) fn body<'a>(model: &'a Model, manners: Manners, request: &Request<'a>) -> Body<'a> {
-    let Request { prompt, schema, max_output_tokens, reasoning, temperature, cache, cache_key } = *request;
+    let Request { prompt, schema, max_output_tokens, reasoning, temperature, cache, cache_key, tier } = *request;
     let mut system = Content::Text(&prompt.system);
     let mut body = Body {
         model: &model.name,
@@ -60,6 +61,9 @@ pub(super) fn body<'a>(model: &'a Model, manners: Manners, request: &Request<'a>
         ..Body::default()
     };
     let mut add = |key: &str, value: Value| body.vendor.insert(key.to_owned(), value);
+    if tier == Tier::Flex {
+        add("service_tier", "flex".into());
+    }
     match model.provider.kind {
         ProviderKind::OpenRouter => {
             // Left on, it cuts the middle out of a document that does not fit a small model.
@@ -91,7 +95,7 @@ pub(super) fn body<'a>(model: &'a Model, manners: Manners, request: &Request<'a>
     let turns = prompt
         .messages
         .iter()
-        .map(|turn| Message { role: role_name(turn.role, "assistant"), content: Content::Text(&turn.text) });
+        .map(|turn| Message { role: role_name(turn.role, "assistant"), content: Content::of(turn, scan_part) });
     body.messages = [Message { role: "system", content: system }].into_iter().chain(turns).collect();
     body
 }
@@ -100,6 +104,7 @@ pub(super) fn body<'a>(model: &'a Model, manners: Manners, request: &Request<'a>
 struct Response {
     choices: Option<Vec<Choice>>,
     usage: Option<Counts>,
+    service_tier: Option<String>,
     error: Option<Value>,
 }
 
@@ -138,9 +143,9 @@ struct Details {
     upstream_inference_cost: Option<f64>,
 }
 
-pub(super) fn parse(body: &[u8]) -> Option<(Parsed, Option<Usage>)> {
-    let Response { choices, usage, error } = serde_json::from_slice(body).ok()?;
-    let usage = usage.and_then(Counts::into_usage);
+pub(super) fn parse(body: &[u8]) -> Option<(Parsed, Option<Metered>)> {
+    let Response { choices, usage, service_tier, error } = serde_json::from_slice(body).ok()?;
+    let usage = usage.and_then(Counts::into_usage).map(|usage| Metered::at(service_tier.as_deref(), usage));
     let mut choice = choices.into_iter().flatten().next();
     if let Some(error) = error.or_else(|| choice.as_mut()?.error.take()) {
         return Some((Parsed::Error(error), usage));

@@ -67,6 +67,10 @@ impl Shared {
         self.stop.cancel();
     }
 
+    pub fn has_budget(&self) -> bool {
+        self.budget.is_some()
+    }
+
     pub fn stop_reason(&self) -> Option<String> {
         self.stop_reason.get().cloned()
     }
@@ -102,13 +106,7 @@ pub struct RunHost<'a> {
 
 impl<'a> RunHost<'a> {
     pub fn new(shared: &'a Shared, job: &'a Job) -> Self {
-        Self {
-            shared,
-            subject: &job.subject,
-            key: job.subject.key(),
-            digest: job.document.digest(),
-            reserved: Usd::default(),
-        }
+        Self { shared, subject: &job.subject, key: job.subject.key(), digest: job.digest(), reserved: Usd::default() }
     }
 }
 
@@ -135,7 +133,7 @@ impl Host for RunHost<'_> {
         shared.note(|journal| journal.note_call(self.key, self.digest, bound)).map(|()| Reservation::Granted)
     }
 
-    async fn save(&mut self, checkpoint: &Checkpoint, spent: Usage) -> Result<(), ()> {
+    async fn save(&mut self, checkpoint: &Checkpoint, spent: Usage, _: &str) -> Result<(), ()> {
         {
             let mut ledger = lock(&self.shared.ledger);
             ledger.reserved.nanos -= std::mem::take(&mut self.reserved).nanos;

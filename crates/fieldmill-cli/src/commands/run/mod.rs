@@ -4,16 +4,17 @@ mod host;
 mod roster;
 
 use std::collections::VecDeque;
+use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
 use fieldmill_core::{
     Checkpoint, FAILURE_WINDOW, Failure, InputRow, Job, JobResult, MAX_FAILURE_RATE, Tally, failure_rate_reason,
-    most_failures,
+    most_failures, unpriced_reason,
 };
-use fieldmill_engine::{Engine, EngineOptions, Prepared, Stop, record_result};
-use fieldmill_tables::{Earlier, FileError, Input, Journal, Output};
+use fieldmill_engine::{JobTrace, Prepared, Stop, record_result};
+use fieldmill_tables::{Earlier, FileError, Journal, Output};
 use host::{RunHost, Shared};
 use jiff::Timestamp;
 use roster::{Placement, Roster};
@@ -21,6 +22,7 @@ use tokio::task::JoinSet;
 
 use super::{check_priced, load_extractor};
 use crate::args::Run;
+use crate::destination::Destination;
 use crate::error::{Ending, Error};
 use crate::progress::{BARS, Progress};
 use crate::report::{self, say};
@@ -30,21 +32,30 @@ use crate::signals;
 
 pub async fn run(args: Run, settings: &Settings) -> Result<Ending, Error> {
     let (started, catalog, extractor_path) = (Instant::now(), settings.catalog()?, Path::new(&args.work.extractor));
-    let extractor = load_extractor(extractor_path, args.work.model.as_ref(), &catalog)?;
+    let extractor = load_extractor(extractor_path, &args.work.overrides, &catalog)?;
     if args.brakes.budget.is_some() {
-        check_priced(&catalog, &extractor.definition().model.name)?;
+        check_priced(&catalog, &extractor)?;
     }
     let concurrency = settings.worker.concurrency.get().into();
-    let engine = Engine::with_options(catalog, EngineOptions { concurrency, ..EngineOptions::default() });
-    let prepared = engine.prepare(extractor).map_err(FileError::at(extractor_path))?;
+    let prepared = settings.engine(&args.work.input)?.prepare(extractor).map_err(FileError::at(extractor_path))?;
     let reference = prepared.extractor().reference();
 
-    let mut input = Input::new(&args.work.input, &reference.id)?;
-    let file = args.output.as_deref().filter(|path| Output::is_file(path));
-    for written in file.map(Journal::path_for).as_deref().into_iter().chain(file).chain(args.events.as_deref()) {
+    let mut input = crate::input::open(&args.work.input, &args.work.columns, prepared.extractor(), settings)?;
+    let destination =
+        Destination::converted(args.output.as_deref(), args.explode.as_deref(), prepared.extractor().output_schema())?;
+    let lasting_spool = destination.as_ref().map(Destination::lasting_spool).transpose()?.flatten();
+    let passing_spool =
+        (destination.is_some() && lasting_spool.is_none()).then(tempfile::NamedTempFile::new).transpose()?;
+    let file = lasting_spool.as_deref().or(args.output.as_deref().filter(|path| Output::is_file(path)));
+    let stream = passing_spool.as_ref().map(|spool| spool.path()).or(args.output.as_deref());
+    for written in
+        [file.map(Journal::path_for).as_deref(), file, file.and(args.output.as_deref()), args.events.as_deref()]
+            .into_iter()
+            .flatten()
+    {
         input.exclude(written)?;
     }
-    let (output, earlier) = match (file, &args.output) {
+    let (output, earlier) = match (file, stream) {
         (Some(file), _) => Output::resume(file, reference)?,
         (None, Some(stream)) => (Output::create(stream)?, Earlier::default()),
         (None, None) => (Output::stdout(), Earlier::default()),
@@ -63,6 +74,7 @@ pub async fn run(args: Run, settings: &Settings) -> Result<Ending, Error> {
     let mut rows = Rows::read(input, args.work.limit, &progress);
     let mut run = Running {
         prepared: prepared.clone(),
+        gives_handles: destination.is_none(),
         shared: Arc::new(shared),
         jobs: JoinSet::new(),
         output,
@@ -77,12 +89,17 @@ pub async fn run(args: Run, settings: &Settings) -> Result<Ending, Error> {
     };
     let is_input_whole = run.work_through(&mut rows, concurrency).await?;
     let ending = run.conclude(is_input_whole, file, started)?;
+    if let Some((destination, spool)) = destination.zip(file.or(stream)) {
+        destination.deliver(spool, settings).await?;
+    }
     rows.close()?;
     Ok(ending)
 }
 
 struct Running {
     prepared: Prepared,
+    /// A table holds the outputs themselves.
+    gives_handles: bool,
     shared: Arc<Shared>,
     /// Each gives its result, unless it had to stop short.
     jobs: JoinSet<Option<JobResult>>,
@@ -128,13 +145,14 @@ impl Running {
 
     fn start(&mut self, row: InputRow) -> Result<(), Error> {
         match self.roster.place(row) {
-            Placement::Run(job) => drop(self.jobs.spawn(drive(self.prepared.clone(), self.shared.clone(), *job))),
+            Placement::Run(job) => {
+                drop(self.jobs.spawn(drive(self.prepared.clone(), self.shared.clone(), *job, self.gives_handles)))
+            }
             Placement::Refuse(refusal) => {
-                self.finish(Some(JobResult::refused(
-                    &refusal,
-                    Some(self.prepared.extractor().reference()),
-                    Timestamp::now(),
-                )))?;
+                let result =
+                    JobResult::refused(&refusal, Some(self.prepared.extractor().reference()), Timestamp::now());
+                record_result(&result);
+                self.finish(Some(result))?;
             }
             Placement::Skip => self.progress.skip_to(self.done()),
         }
@@ -148,7 +166,6 @@ impl Running {
         };
         self.output.write_line(&result.to_json())?;
         self.tally.add(result.verdict());
-        record_result(&result);
         if result.revision > 0 {
             self.watch_failure_rate(result.extraction_failure());
         }
@@ -209,12 +226,26 @@ impl Running {
     }
 }
 
-async fn drive(prepared: Prepared, shared: Arc<Shared>, (job, checkpoint): (Job, Checkpoint)) -> Option<JobResult> {
-    let mut host = RunHost::new(&shared, &job);
-    let (checkpoint, stop) = prepared.drive(&job, checkpoint, &mut host).await;
+async fn drive(
+    prepared: Prepared,
+    shared: Arc<Shared>,
+    (job, checkpoint): (Job, Checkpoint),
+    gives_handles: bool,
+) -> Option<JobResult> {
+    if let Some(model) = shared.has_budget().then(|| prepared.unpriced_model(&job)).flatten() {
+        shared.stop_for(unpriced_reason(&model));
+        return None;
+    }
+    let (mut host, trace) = (RunHost::new(&shared, &job), JobTrace::start(&job.subject, None, None));
+    let (checkpoint, stop) = prepared.drive(&job, checkpoint, &mut host, &trace).await;
     if let Some(Stop::Blocked(reason)) = stop {
         shared.stop_for(reason);
     }
     checkpoint.closing_events().into_iter().for_each(|event| fieldmill_engine::Host::emit(&mut host, event));
-    JobResult::new(&job.subject, host.digest, Some(prepared.extractor().reference()), 1, &checkpoint)
+    let mut result = JobResult::new(&job.subject, host.digest, Some(prepared.extractor().reference()), 1, &checkpoint)?;
+    if gives_handles {
+        prepared.set_aside(&job, &mut result, None).await;
+    }
+    trace.finish(&result);
+    Some(result)
 }

@@ -48,7 +48,7 @@ impl Roster {
     }
 
     fn place_job(&mut self, job: Job, place: &str) -> Placement {
-        let (key, digest) = (job.subject.key(), job.document.digest());
+        let (key, digest) = (job.subject.key(), job.digest());
         let in_this_input = self.seen.get(&key).copied();
         if in_this_input.or(self.earlier.jobs.get(&key).map(|(digest, _)| *digest)).is_some_and(|known| known != digest)
         {

@@ -6,6 +6,8 @@ if ARGV[3] ~= '*' then
   if redis.call('HGET', meta, 'generation') ~= ARGV[3] then return redis.error_reply('GONE batch') end
 end
 local jobs, leases, checkpoints = meta .. ':jobs', meta .. ':leases', meta .. ':checkpoints'
+-- By job key: 'W <order> <reservation>' while its call is in a provider's batch, then 'A' and the answer.
+local deferred = meta .. ':deferred'
 
 -- A job's record: its state, its revision, the submit that last saw it, when it finished, and its document's digest.
 -- States: U recorded but not confirmed by the broker; Q queued; S, D, F, C finished, as in COUNTS;
@@ -39,6 +41,12 @@ local function write_counts()
     local sum = amount ~= 0 and add(meta, key, amount)
     if key == 'pending' and sum == amount then set_active('SADD') end
     if key == 'pending' and sum == 0 and not field('untracked') then set_active('SREM') end
+  end
+  if changes.orders or changes.answers then
+    -- Jobs that wait for a provider's batch are left in their queue until some of them have an answer.
+    local counts = redis.call('HMGET', meta, 'orders', 'answers')
+    local is_waiting = tonumber(counts[1] or 0) > 0 and tonumber(counts[2] or 0) == 0
+    if redis.call(is_waiting and 'SADD' or 'SREM', ns .. ':waiting', name) == 1 then redis.call('INCR', ns .. ':changes') end
   end
 end
 

@@ -12,6 +12,8 @@ if #ARGV == 5 then
   redis.call('HDEL', batches, name)
   redis.call('SREM', ns .. ':active', name)
   redis.call('UNLINK', meta, meta .. ':jobs', meta .. ':leases', meta .. ':checkpoints', meta .. ':failures', meta .. ':submits')
+  redis.call('UNLINK', meta .. ':deferred', meta .. ':orders', meta .. ':handles')
+  redis.call('SREM', ns .. ':waiting', name)
   return 'written'
 end
 local before = redis.call('HMGET', meta, 'running', 'results')

@@ -16,20 +16,27 @@ local function add_to_ledger(key, amount, ...)
   return add_to_ledger(...)
 end
 
--- Takes a job's lease, unless it has seen too many crashes. Gives the crashes and the checkpoint too.
+local function use_answer(key)
+  if field('orders') and string.sub(redis.call('HGET', deferred, key) or '', 1, 1) == 'A' then
+    redis.call('HDEL', deferred, key)
+    count('answers', -1)
+  end
+end
+
+-- Takes a job's lease, unless it has seen too many crashes. Gives the crashes, the checkpoint and any deferred call too.
 function steps.claim(key, revision, digest, claimant, most_crashes)
-  if not track(key, revision, digest) then return { 'finished', 0, false } end
+  if not track(key, revision, digest) then return { 'finished', 0, false, false } end
   local holder, crashes = lease_of(key)
   if holder ~= '' and holder ~= claimant then
-    if is_alive(string.match(holder, '^%S+')) then return { 'held', crashes, false } end
+    if is_alive(string.match(holder, '^%S+')) then return { 'held', crashes, false, false } end
     crashes = crashes + 1
   end
   if crashes > tonumber(most_crashes) then
     redis.call('HSET', leases, key, crashes)
-    return { 'suspect', crashes, false }
+    return { 'suspect', crashes, false, false }
   end
   redis.call('HSET', leases, key, (crashes == 0 and '0 ' or crashes .. ' ') .. claimant)
-  return { 'claimed', crashes, redis.call('HGET', checkpoints, key) }
+  return { 'claimed', crashes, redis.call('HGET', checkpoints, key), field('orders') and redis.call('HGET', deferred, key) }
 end
 
 function steps.release(key, holder, new_crashes)
@@ -58,7 +65,7 @@ function steps.reserve(key, holder, worker, call, bound, today)
 end
 
 -- Settles a call (or '') and stores the checkpoint, once however often it is repeated. The ledger's changes follow.
-function steps.save(key, holder, worker, call, bound, checkpoint, ...)
+function steps.save(key, holder, worker, call, bound, checkpoint, uses_answer, ...)
   local was_open = call ~= '' and redis.call('HDEL', ns .. ':calls:' .. worker, call) == 1
   if was_open then
     count('reserved', 0 - bound)
@@ -79,18 +86,21 @@ function steps.save(key, holder, worker, call, bound, checkpoint, ...)
   end
   if was_open or redis.call('HGET', checkpoints, key) ~= checkpoint then add_to_ledger(...) end
   redis.call('HSET', checkpoints, key, checkpoint)
+  if uses_answer == '1' then use_answer(key) end
   return 'saved'
 end
 
 -- Marks a job whose result the broker has confirmed. Unless its spend `is_recorded`, the ledger's changes follow.
 -- Gives the causes in the window too, if too many jobs have failed.
-function steps.finish(key, revision, digest, state, second, cause, window, is_recorded, ...)
+function steps.finish(key, revision, digest, state, second, cause, window, handle, is_recorded, ...)
   local submit = track(key, revision, digest)
   if not submit then return { 'repeat' } end
   if redis.call('HDEL', checkpoints, key) == 0 and is_recorded == '1' then return { 'lost' } end
   add_to_ledger(COUNTS[state], 1, 'results', 1, 'pending', -1, ...)
   redis.call('HDEL', leases, key)
   redis.call('HSET', jobs, key, struct.pack(RECORD, state, revision, submit, second, digest))
+  use_answer(key)
+  if handle ~= '' then redis.call('HSET', meta .. ':handles', handle, second) end
   if cause == '' then return { 'finished' } end
 
   -- Only failures are listed, each with its place among the results, so a success costs nothing here.
@@ -103,6 +113,56 @@ function steps.finish(key, revision, digest, state, second, cause, window, is_re
     return { 'failing', unpack(redis.call('LRANGE', failures, 0, -1)) }
   end
   return { 'finished' }
+end
+
+-- A cache entry is '=' and a record, or '?' with the batch and key of the job that is working on it.
+function steps.look_up(key, holder, entry)
+  local known, own = redis.call('GET', entry), '?' .. name .. ' ' .. key
+  if known and string.sub(known, 1, 1) == '=' then return { 'hit', string.sub(known, 2) } end
+  if known and known ~= own then
+    local other_name, other_key = string.match(known, '^%?(%S+) (.*)$')
+    local other = ns .. ':batch:' .. other_name
+    local worker = string.match(redis.call('HGET', other .. ':leases', other_key) or '', '^%d+ (%S+)')
+    if worker and is_alive(worker) then return { 'busy', '' } end
+    if redis.call('HEXISTS', other .. ':deferred', other_key) == 1 then return { 'deferred', '' } end
+  end
+  -- As long as a provider's batch can take.
+  redis.call('SET', entry, own, 'EX', 50 * 3600)
+  return { 'miss', '' }
+end
+
+-- Moves a job's reservation from its worker, with which it would die, into an order for a provider's batch.
+function steps.defer(key, holder, worker, call, bound, order)
+  local waiting = 'W ' .. order .. ' ' .. bound
+  if redis.call('HGET', deferred, key) == waiting then return 'taken' end
+  if lease_of(key) ~= holder or field('running') ~= '1' or redis.call('HEXISTS', meta .. ':orders', order) == 0 then return 'refused' end
+  if redis.call('HDEL', ns .. ':calls:' .. worker, call) == 0 then return 'refused' end
+  redis.call('HSET', deferred, key, waiting)
+  redis.call('APPEND', meta .. ':order:' .. order, key)
+  return 'taken'
+end
+
+-- Settles a job's call in an order, once. The ledger's changes follow.
+function steps.answer(key, order, answer, ...)
+  local waiting_in, bound = string.match(redis.call('HGET', deferred, key) or '', '^W (%S+) (%d+)$')
+  if waiting_in ~= order then return 'repeat' end
+  redis.call('HSET', deferred, key, 'A' .. answer)
+  add_to_ledger('reserved', 0 - bound, 'answers', 1, ...)
+  return 'answered'
+end
+
+-- Stores an order, or with no `json` removes it. It is next looked at in `delay` milliseconds.
+function steps.order(order, json, delay, is_new)
+  local orders, member = meta .. ':orders', name .. ' ' .. order
+  if json == '' then
+    count('orders', -redis.call('HDEL', orders, order))
+    redis.call('DEL', meta .. ':order:' .. order)
+    redis.call('ZREM', ns .. ':orders', member)
+  elseif is_new == '1' or redis.call('HEXISTS', orders, order) == 1 then
+    count('orders', redis.call('HSET', orders, order, json))
+    redis.call('ZADD', ns .. ':orders', now_ms() + delay, member)
+  end
+  return 'stored'
 end
 
 local replies, at = {}, 4

@@ -1,0 +1,62 @@
+//! What `estimate` and `eval` share: one extractor on several models, and a set of jobs run for real.
+
+use fieldmill_core::{Extractor, Job, JobResult, OutputMode, Status, Tier};
+use fieldmill_engine::Engine;
+use fieldmill_tables::FileError;
+use futures_util::{StreamExt, stream};
+
+use super::{load_extractor, overridden};
+use crate::args::{Comparison, Overrides};
+use crate::error::Error;
+use crate::progress::Progress;
+use crate::settings::Settings;
+
+/// The extractor with each `--model`, or as it is.
+pub fn candidates(args: &Comparison, tier: Option<Tier>, engine: &Engine) -> Result<Vec<Extractor>, FileError> {
+    let written =
+        load_extractor(&args.extractor, &Overrides { model: args.model.first().cloned(), tier }, engine.catalog())?;
+    let with = |model: &fieldmill_core::Models| {
+        let copy = Extractor::new(written.definition().clone())?;
+        overridden(copy, &Overrides { model: Some(model.clone()), tier }, engine.catalog())
+    };
+    let others: Vec<Extractor> =
+        args.model.iter().skip(1).map(with).collect::<Result<_, _>>().map_err(FileError::at(&args.extractor))?;
+    Ok([written].into_iter().chain(others).collect())
+}
+
+pub fn label(extractor: &Extractor) -> String {
+    let definition = extractor.definition();
+    if definition.page.mode().may_call() {
+        definition.model.names().collect::<Vec<_>>().join(",")
+    } else {
+        "(no model)".into()
+    }
+}
+
+/// The results in the jobs' order. The cache is off, as a hit would hide the cost, and a batch tier runs as standard.
+pub async fn run_all(
+    engine: &Engine,
+    extractor: &Extractor,
+    jobs: Vec<Job>,
+    settings: &Settings,
+) -> Result<Vec<JobResult>, Error> {
+    let mut definition = extractor.definition().clone();
+    (definition.cache, definition.page.output_mode) = (None, Some(OutputMode::Inline));
+    if definition.tier == Tier::Batch {
+        definition.tier = Tier::Standard;
+    }
+    let prepared = Extractor::new(definition).map_err(Into::into).and_then(|extractor| engine.prepare(extractor));
+    let prepared = prepared.map_err(|error| Error::Refused(error.to_string()))?;
+    let (mut progress, mut results) = (Progress::new("done"), Vec::new());
+    progress.set_total(jobs.len() as u64);
+    let mut running =
+        stream::iter(jobs).map(|job| prepared.run(job)).buffered(settings.worker.concurrency.get().into());
+    while let Some(result) = running.next().await {
+        if let (Status::Paused, Some(failure)) = (result.status, &result.error) {
+            return Err(Error::Refused(failure.message.clone()));
+        }
+        results.push(result);
+        progress.update(results.len() as u64, None);
+    }
+    Ok(results)
+}

@@ -1,0 +1,264 @@
+//! Turning what a page says into the type that a field has. What cannot be read one way only is not read.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use fieldmill_core::shape::{Kind, Shape, Shapes};
+use fieldmill_core::spelling::{WrittenNumber, find_dates, find_numbers};
+use regex::Regex;
+use serde_json::{Number, Value};
+
+use super::markup::{Markup, local_name};
+use super::page::Page;
+use super::vocabulary::{Meaning, Wanted, squash};
+
+const DECIMAL_POINT_LANGUAGES: &str =
+    "en ja zh ko th he hi ms tl ar bn ta ur de-ch fr-ch it-ch es-mx es-us es-pe es-419";
+const IN_STOCK: &str = "instock available limitedavailability onlineonly instoreonly auflager lieferbar verfügbar enstock disponible disponibile";
+const OUT_OF_STOCK: &str = "outofstock soldout unavailable notavailable discontinued oos ausverkauft nichtverfügbar nichtlieferbar épuisé agotado esaurito";
+const CURRENCY_SIGNS: [(&str, &str); 8] = [
+    ("€", "EUR"),
+    ("£", "GBP"),
+    ("₹", "INR"),
+    ("zł", "PLN"),
+    ("₽", "RUB"),
+    ("₩", "KRW"),
+    ("R$", "BRL"),
+    ("US$", "USD"),
+];
+
+static HTML_IN_TEXT: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"&#?[A-Za-z0-9]+;|</[a-z]+>|<br ?/?>").expect("the pattern is valid"));
+
+/// The text that a piece of HTML shows.
+pub(super) fn unescape(html: &str) -> String {
+    Page::parse(html, None, &[]).map_or_else(|_| html.to_owned(), |page| page.text)
+}
+
+/// On one line, and without the tags and entities that sites leave in their markup.
+pub(super) fn plain(text: &str) -> String {
+    let text = if HTML_IN_TEXT.is_match(text) { Cow::Owned(unescape(text)) } else { text.into() };
+    text.replace(['\u{ad}', '\u{200b}', '\u{200e}', '\u{200f}', '\u{feff}'], "")
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+pub(super) struct Converter<'a> {
+    pub page: &'a Page,
+    pub shapes: &'a Shapes,
+    /// Such as `de-at`, if the page says.
+    language: Option<String>,
+}
+
+impl<'a> Converter<'a> {
+    pub fn new(page: &'a Page, shapes: &'a Shapes, markup: &Markup<'_>) -> Self {
+        let stated = ["lang", "content-language", "og:locale"]
+            .into_iter()
+            .find_map(|name| markup.meta(name).find(|tag| !tag.is_empty()));
+        Self { page, shapes, language: stated.map(|tag| tag.trim().to_lowercase().replace('_', "-")) }
+    }
+
+    /// `shape` is the field's, or that of its items.
+    pub fn scalar(&self, raw: &Value, field: &Wanted<'_>, shape: &Shape) -> Option<Value> {
+        let is_address = self.is_address(field, shape);
+        let raw = unwrapped(raw, is_address)?;
+        self.shapes.variants(shape).into_iter().find_map(|shape| match (&shape.kind, &*raw) {
+            (Kind::Boolean | Kind::Any, Value::Bool(_)) | (Kind::Any, Value::Number(_)) => Some((*raw).clone()),
+            (Kind::Number | Kind::Integer, Value::Number(number)) => typed(&number.to_string(), &shape.kind),
+            (Kind::Enum(options), raw) if options.contains(raw) => Some(raw.clone()),
+            (_, Value::String(text)) if is_address && matches!(shape.kind, Kind::String | Kind::Any) => {
+                self.page.resolve(&text.replace("&amp;", "&")).map(Value::from)
+            }
+            (_, Value::String(text)) => self.text(&plain(text), field, shape),
+            (_, other) => self.text(&other.to_string(), field, shape),
+        })
+    }
+
+    pub fn is_address(&self, field: &Wanted<'_>, shape: &Shape) -> bool {
+        matches!(self.shapes.format(shape), Some("uri" | "url" | "iri" | "uri-reference"))
+            || matches!(field.meaning(), Meaning::Url | Meaning::Image)
+            || field
+                .labels
+                .first()
+                .is_some_and(|name| ["url", "link", "logo", "href"].iter().any(|end| name.ends_with(end)))
+    }
+
+    fn text(&self, text: &str, field: &Wanted<'_>, shape: &Shape) -> Option<Value> {
+        // What a template that never ran has left behind.
+        if text.is_empty() || text.contains("{{") || ["null", "undefined"].contains(&text) {
+            return None;
+        }
+        let text = if text.contains("schema.org/") && !text.contains(' ') { local_name(text) } else { text };
+        let format = self.shapes.format(shape);
+        let is_date = matches!(format, Some("date" | "date-time"))
+            || matches!(field.meaning(), Meaning::Published | Meaning::Modified);
+        match &shape.kind {
+            Kind::Number | Kind::Integer => typed(&self.number(text, field.meaning())?, &shape.kind),
+            Kind::Boolean => truth(text).map(Value::from),
+            Kind::Enum(options) => enum_option(currency(text, field).unwrap_or(text), options).cloned(),
+            Kind::String | Kind::Any if is_date => self.date(text, format, field).map(Value::from),
+            Kind::String | Kind::Any if format == Some("email") => Some(text.trim_start_matches("mailto:").into()),
+            Kind::String | Kind::Any if field.meaning() == Meaning::Price => {
+                self.number(text, Meaning::Price).map(|_| text.into())
+            }
+            Kind::String | Kind::Any => Some(currency(text, field).unwrap_or(text).trim_start_matches("tel:").into()),
+            _ => None,
+        }
+    }
+
+    /// The text's one number. A rating is the first of "4.5 out of 5", and a price the lower end of a range.
+    pub fn number(&self, text: &str, meaning: Meaning) -> Option<String> {
+        let numbers: Vec<WrittenNumber> = find_numbers(text).take(3).collect();
+        let first = numbers.first()?;
+        let (before, after) = (&text[..first.range.start], &text[first.range.end..]);
+        let is_range = || numbers.len() == 2 && text[first.range.end..numbers[1].range.start].contains(['-', '–']);
+        let is_repeated = numbers.iter().all(|other| text[other.range.clone()] == text[first.range.clone()]);
+        let is_first_meant = is_repeated || meaning == Meaning::Rating || (meaning == Meaning::Price && is_range());
+        // "1.2k" is not 1.2.
+        let mut suffix = after.chars();
+        let is_scaled =
+            matches!(suffix.next(), Some('k' | 'K' | 'M')) && !suffix.next().is_some_and(char::is_alphabetic);
+        if !is_first_meant
+            || is_scaled
+            || (before.ends_with('.') && !before[..before.len() - 1].ends_with(char::is_alphabetic))
+        {
+            return None;
+        }
+        let digits = match (&first.with_decimal_point, &first.with_decimal_comma) {
+            (Some(point), Some(comma)) if point != comma => match self.uses_decimal_point() {
+                Some(true) if !(meaning == Meaning::Price && point.contains('.') && text.contains('€')) => point,
+                Some(_) => comma,
+                // Prices do not have three decimals.
+                None if meaning == Meaning::Price => {
+                    [point, comma].into_iter().find(|reading| reading.len() > 3 && !reading.contains('.'))?
+                }
+                None => return None,
+            },
+            (point, comma) => point.as_ref().or(comma.as_ref())?,
+        };
+        let is_negative = before
+            .trim_end_matches(['$', '€', '£'])
+            .strip_suffix(['-', '−'])
+            .is_some_and(|rest| !rest.ends_with(char::is_alphanumeric));
+        Some(format!("{}{digits}", if is_negative { "-" } else { "" }))
+    }
+
+    fn uses_decimal_point(&self) -> Option<bool> {
+        let tag = self.language.as_deref()?;
+        Some(DECIMAL_POINT_LANGUAGES.split(' ').any(|known| known == tag || tag.split('-').next() == Some(known)))
+    }
+
+    fn date(&self, text: &str, format: Option<&str>, field: &Wanted<'_>) -> Option<String> {
+        let compact = (text.len() == 8 && text.bytes().all(|byte| byte.is_ascii_digit()))
+            .then(|| format!("{}-{}-{}", &text[..4], &text[4..6], &text[6..]));
+        let found = find_dates(compact.as_deref().unwrap_or(text))
+            .into_iter()
+            .next()
+            .filter(|found| found.date.year() > 1000)?;
+        let date = match (found.other, self.language.as_deref()) {
+            (None, _) => found.date,
+            (Some(month_first), Some("en-us")) => month_first,
+            // Plain `en` is written on both sides of the Atlantic.
+            (Some(_), None | Some("en")) => return None,
+            (Some(_), Some(_)) => found.date,
+        };
+        let instant = || text.parse::<jiff::Timestamp>().ok();
+        match format {
+            Some("date-time") => {
+                let offset = jiff::fmt::temporal::Pieces::parse(text).ok()?.to_numeric_offset();
+                let is_canonical = text.contains('T')
+                    && text.len() >= 20
+                    && text.as_bytes()[16] == b':'
+                    && (text.ends_with('Z') || text.as_bytes()[text.len() - 3] == b':');
+                instant().map(|instant| {
+                    if is_canonical {
+                        text.to_owned()
+                    } else {
+                        instant.display_with_offset(offset.unwrap_or(jiff::tz::Offset::UTC)).to_string()
+                    }
+                })
+            }
+            None if field.name != "date" && text.parse::<jiff::civil::Date>().is_ok() && compact.is_none() => {
+                Some(text.to_owned())
+            }
+            _ => Some(date.to_string()),
+        }
+    }
+}
+
+/// The scalar that an item such as a brand, an image or a quantity stands for.
+fn unwrapped(raw: &Value, is_address: bool) -> Option<Cow<'_, Value>> {
+    let keys: &[&str] = if is_address {
+        &["url", "contentUrl", "@id"]
+    } else {
+        &["@value", "value", "ratingValue", "price", "name", "text"]
+    };
+    match raw {
+        Value::Null => None,
+        Value::Array(values) => values.iter().find_map(|value| unwrapped(value, is_address)),
+        Value::Object(item) => keys.iter().find_map(|key| unwrapped(item.get(*key)?, is_address)).or_else(|| {
+            let parts = [
+                "givenName",
+                "familyName",
+                "streetAddress",
+                "addressLocality",
+                "addressRegion",
+                "postalCode",
+                "addressCountry",
+            ];
+            let parts: Vec<&str> = parts.iter().filter_map(|key| item.get(*key)?.as_str()).collect();
+            (!is_address && !parts.is_empty())
+                .then(|| Cow::Owned(parts.join(if item.contains_key("familyName") { " " } else { ", " }).into()))
+        }),
+        scalar => Some(Cow::Borrowed(scalar)),
+    }
+}
+
+/// Nothing is rounded: 4.5 is no integer.
+fn typed(digits: &str, kind: &Kind) -> Option<Value> {
+    let number: Number = digits.strip_suffix(".0").unwrap_or(digits).parse().ok()?;
+    let is_exact = !number.is_f64() || (matches!(kind, Kind::Number) && digits.len() <= 18);
+    is_exact.then(|| number.into())
+}
+
+pub(super) fn truth(text: &str) -> Option<bool> {
+    let word = squash(text);
+    let is_among = |words: &str| words.split(' ').any(|known| known == word);
+    match () {
+        () if is_among("true yes ja oui sí") || is_among(IN_STOCK) => Some(true),
+        () if is_among("false no nein non") || is_among(OUT_OF_STOCK) => Some(false),
+        () => None,
+    }
+}
+
+/// `$` and `¥` stand for several currencies each, so they are not here.
+fn currency(text: &str, field: &Wanted<'_>) -> Option<&'static str> {
+    CURRENCY_SIGNS
+        .into_iter()
+        .find(|(sign, _)| field.meaning() == Meaning::Currency && *sign == text)
+        .map(|(_, code)| code)
+}
+
+fn enum_option<'a>(text: &str, options: &'a [Value]) -> Option<&'a Value> {
+    let spelling =
+        |option: &Value| option.as_str().map_or_else(|| option.to_string(), |option| local_name(option).to_owned());
+    let word = squash(text);
+    let tests: [&dyn Fn(&str) -> bool; 4] = [
+        &|option| option.eq_ignore_ascii_case(text),
+        // Signs matter in "A+" and "-1".
+        &|option| {
+            !word.is_empty()
+                && !text.contains(['+', '#'])
+                && !text.starts_with('-')
+                && !option.contains(['+', '#'])
+                && squash(option) == word
+        },
+        &|option| word.strip_suffix("condition") == Some(&squash(option)),
+        &|option| truth(option).is_some() && truth(option) == truth(text),
+    ];
+    tests.into_iter().find_map(|test| {
+        let mut fitting = options.iter().filter(|option| test(&spelling(option)));
+        fitting.next().filter(|_| fitting.next().is_none())
+    })
+}

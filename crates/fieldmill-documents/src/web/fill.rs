@@ -1,0 +1,263 @@
+//! Filling a user's schema from one region of a page, and noting where each value came from.
+
+use std::collections::BTreeMap;
+
+use fieldmill_core::shape::{Kind, Record, Shape};
+use fieldmill_core::{FieldSource, Findings, Mode, Schema, pointer_step};
+use serde_json::{Map, Value};
+
+use super::convert::{Converter, plain};
+use super::entity::{Entity, Graph};
+use super::guess::{self, Region};
+use super::markup::Markup;
+use super::page::Node;
+use super::vocabulary::{Meaning, Wanted, squash};
+
+/// A recursive schema over items that refer to each other would never end.
+const MAX_DEPTH: usize = 6;
+
+pub(super) struct Filler<'a> {
+    pub converter: Converter<'a>,
+    pub graph: &'a Graph<'a>,
+    pub mode: Mode,
+    pub hints: Vec<String>,
+    pub sources: BTreeMap<String, FieldSource>,
+}
+
+/// Where one record's fields are looked for, in this order.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Places<'a, 'b> {
+    /// Where each `x-selector` applies.
+    pub node: Option<Node<'a>>,
+    pub entities: &'b [Entity<'a>],
+    /// The bare name that a page gives where the schema has a record, as for an author.
+    pub name: Option<(FieldSource, &'a Value)>,
+    pub meta: Option<&'a Markup<'a>>,
+    /// A table row's cells, each with its column's header.
+    pub cells: &'b [(&'b str, Node<'a>)],
+    /// Where guessing is allowed.
+    pub region: Option<&'b Region<'a>>,
+}
+
+/// The values that one place gives for a field.
+type Offer = (FieldSource, Vec<Value>);
+
+impl<'a> Filler<'a> {
+    pub fn fields(&self, record: &'a Record) -> Vec<Wanted<'a>> {
+        record.fields.iter().map(|field| Wanted::new(field, &self.hints)).collect()
+    }
+
+    pub fn record(&mut self, fields: &[Wanted<'a>], places: Places<'a, '_>, path: &str) -> Map<String, Value> {
+        let fill = |field: &Wanted<'a>| {
+            let value = self.field(field, places, &format!("{path}{}", pointer_step(field.name)))?;
+            Some((field.name.to_owned(), value))
+        };
+        fields.iter().filter_map(fill).collect()
+    }
+
+    fn field(&mut self, field: &Wanted<'a>, places: Places<'a, '_>, path: &str) -> Option<Value> {
+        let shapes = self.converter.shapes;
+        let list_item = shapes.alternatives(field.shape).into_iter().find_map(|kind| match kind {
+            Kind::List(item) => Some(&**item),
+            _ => None,
+        });
+        let shape = list_item.unwrap_or(field.shape);
+        if let Some(Kind::Record(record)) = shapes.sole(shape).map(|shape| &shape.kind) {
+            let is_shallow = path.matches('/').count() < MAX_DEPTH;
+            return is_shallow.then(|| self.nested(field, record, list_item.is_some(), places, path))?;
+        }
+        let convert = |(source, raw): Offer| {
+            let values = self.convert(raw, field, shape, list_item.is_some());
+            let value = match &values[..] {
+                [] => return None,
+                _ if list_item.is_some() => values.into(),
+                [_, _, ..] if field.meaning() == Meaning::Author && source != FieldSource::CssHeuristic => {
+                    values.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(", ").into()
+                }
+                [first, ..] => first.clone(),
+            };
+            Some((source, value))
+        };
+        let (source, value) = match &field.shape.selector {
+            Some(selector) => {
+                let matches = places.node?.select(selector).map(|node| self.shown(node, field, shape));
+                convert((FieldSource::Selector, matches.collect()))?
+            }
+            None => {
+                let declared = self.declared(field, shape, places).find_map(convert);
+                let region = places.region.filter(|_| self.mode != Mode::Auto);
+                let labelled = || {
+                    convert((FieldSource::StandardDom, region.filter(|_| self.mode == Mode::Standard)?.labelled(field)))
+                };
+                let guessed = || convert((FieldSource::CssHeuristic, guess::guess(region?, field, &self.converter)));
+                let shown_instead = || {
+                    let shown = guess::shown_instead(region?, field, &declared.as_ref()?.1)?;
+                    convert((FieldSource::CssHeuristic, vec![shown]))
+                };
+                shown_instead().or(declared).or_else(labelled).or_else(guessed)?
+            }
+        };
+        self.sources.insert(path.to_owned(), source);
+        Some(value)
+    }
+
+    fn convert(&self, raw: Vec<Value>, field: &Wanted<'_>, shape: &Shape, is_list: bool) -> Vec<Value> {
+        let is_keywords = is_list && field.paths().any(|path| path == "keywords");
+        let split = |raw: Value| match raw {
+            Value::String(text) if is_keywords => text.split(',').map(Value::from).collect(),
+            other => vec![other],
+        };
+        let is_name = |value: &Value| field.meaning() != Meaning::Author || value.as_str().is_none_or(guess::is_person);
+        let values = raw.into_iter().flat_map(split).filter_map(|raw| self.converter.scalar(&raw, field, shape));
+        let mut values: Vec<Value> = values.filter(is_name).take(if is_list { usize::MAX } else { 12 }).collect();
+        if !is_list || field.meaning() == Meaning::Image {
+            let mut seen = std::collections::HashSet::new();
+            values.retain(|value| seen.insert(value.to_string()));
+        }
+        values
+    }
+
+    /// What an element gives for a field.
+    fn shown(&self, node: Node<'a>, field: &Wanted<'_>, shape: &Shape) -> Value {
+        match self.converter.is_address(field, shape) {
+            true => guess::address_in(node, field.meaning()).unwrap_or(node.value()).into(),
+            false if node.is("a") && self.converter.shapes.format(shape) != Some("email") => node.text().into(),
+            false if field.meaning() == Meaning::Price && node.attr("content").is_none() => {
+                guess::price_text(node).into()
+            }
+            false => node.value().into(),
+        }
+    }
+
+    fn declared<'s>(
+        &'s self,
+        field: &'s Wanted<'a>,
+        shape: &'s Shape,
+        places: Places<'a, 's>,
+    ) -> impl Iterator<Item = Offer> + 's {
+        let from_entities = places.entities.iter().flat_map(move |entity| {
+            let is_product = entity.types().any(|name| name == "product");
+            // Shops declare a price of nothing for a product that has none yet.
+            let is_real = move |value: &&Value| {
+                !is_product
+                    || field.meaning() != Meaning::Price
+                    || value.as_f64().or_else(|| value.as_str()?.parse().ok()) != Some(0.0)
+            };
+            let at_paths = field.paths().map(move |path| self.graph.values(entity.value, path));
+            let named = self.graph.values(entity.value, "additionalProperty").into_iter();
+            let named = named.filter(|property| property["name"].as_str().is_some_and(|name| field.is_labelled(name)));
+            let in_offers = field.labels.first().map(|name| self.graph.values(entity.value, &format!("offers.{name}")));
+            let in_offers = in_offers.filter(|_| !field.is_universal());
+            at_paths
+                .chain(in_offers)
+                .chain([named.collect()])
+                .map(move |values| (entity.source, values.into_iter().filter(is_real).cloned().collect()))
+        });
+        let from_meta = places.meta.into_iter().flat_map(move |markup| {
+            let usual =
+                field.concept.into_iter().flat_map(|concept| concept.meta.split_whitespace()).map(str::to_owned);
+            let is_own = |name: &&String| {
+                field.concept.is_none()
+                    && name.split(':').count() <= 2
+                    && field.labels.contains(&squash(name.rsplit([':', '.']).next().unwrap_or_default()))
+            };
+            usual.chain(markup.meta.iter().map(|(name, _)| name).filter(is_own).cloned()).map(move |name| {
+                let is_opengraph = ["og:", "article:", "product:"].iter().any(|start| name.starts_with(start));
+                let source = if is_opengraph { FieldSource::Opengraph } else { FieldSource::Meta };
+                (source, markup.meta(&name).map(Value::from).collect())
+            })
+        });
+        let is_title = field.meaning() == Meaning::Title;
+        let without_site = move |(source, values): Offer| match places.region.filter(|_| is_title) {
+            Some(region) => (
+                source,
+                values
+                    .iter()
+                    .map(|title| title.as_str().map_or(title.clone(), |title| region.bare_title(&plain(title)).into()))
+                    .collect(),
+            ),
+            None => (source, values),
+        };
+        // The column of its own name comes before one that only means the same.
+        let is_own = move |(header, _): &&(&str, Node<'a>)| field.labels.contains(&squash(header));
+        let cell = places
+            .cells
+            .iter()
+            .find(is_own)
+            .or_else(|| places.cells.iter().find(|(header, _)| field.is_labelled(header)));
+        let from_cell = cell.map(move |(_, cell)| (FieldSource::Table, vec![self.shown(*cell, field, shape)]));
+        let from_name = places.name.filter(|_| is_title).map(|(source, name)| (source, vec![name.clone()]));
+        from_entities.chain(from_name).chain(from_meta).map(without_site).chain(from_cell)
+    }
+
+    fn nested(
+        &mut self,
+        field: &Wanted<'a>,
+        record: &'a Record,
+        is_list: bool,
+        places: Places<'a, '_>,
+        path: &str,
+    ) -> Option<Value> {
+        let (fields, most) = (self.fields(record), if is_list { usize::MAX } else { 1 });
+        let mut records: Vec<Value> = Vec::new();
+        let mut add = |filler: &mut Self, places: Places<'a, '_>| {
+            let path = if is_list { format!("{path}/{}", records.len()) } else { path.to_owned() };
+            let record = (records.len() < most).then(|| filler.record(&fields, places, &path));
+            records.extend(record.filter(|record| !record.is_empty()).map(Value::from));
+            !records.is_empty()
+        };
+        if let Some(selector) = &field.shape.selector {
+            for node in places.node?.select(selector) {
+                add(self, Places { node: Some(node), region: Some(&Region::card(node)), ..Places::default() });
+            }
+        } else {
+            let mut has_any = false;
+            for entity in places.entities {
+                let other_names = [
+                    field.labels.first().and_then(|name| name.strip_suffix('s')),
+                    field.labels.iter().any(|name| name == "offer").then_some("offers"),
+                ];
+                // `aggregateRating.ratingValue` leads through the item that a nested record wants.
+                let holders = field.paths().filter_map(|path| Some(path.rsplit_once('.')?.0));
+                let paths = field
+                    .labels
+                    .iter()
+                    .map(String::as_str)
+                    .chain(other_names.into_iter().flatten())
+                    .chain(holders)
+                    .chain(field.paths());
+                let values = paths.map(|path| self.graph.values(entity.value, path)).find(|values| !values.is_empty());
+                for value in values.into_iter().flatten() {
+                    has_any = match value {
+                        Value::Object(_) => add(
+                            self,
+                            Places { node: places.node, entities: &[Entity { value, ..*entity }], ..Places::default() },
+                        ),
+                        name => add(self, Places { name: Some((entity.source, name)), ..Places::default() }),
+                    };
+                }
+                if has_any {
+                    break;
+                }
+            }
+            let gathers = field.is_grouping || matches!(field.meaning(), Meaning::Price | Meaning::Rating);
+            if !has_any && !is_list {
+                add(self, if gathers { places } else { Places { node: places.node, ..Places::default() } });
+            }
+        }
+        if is_list { (!records.is_empty()).then(|| records.into()) } else { records.pop() }
+    }
+}
+
+/// Takes out the values that the schema refuses: one that is absent is better than one that is wrong.
+pub(super) fn keep_valid(mut findings: Findings, schema: &Schema) -> Findings {
+    for path in schema.refused_paths(&findings.output) {
+        if let Some((parent, key)) = path.rsplit_once('/').filter(|_| findings.sources.contains_key(&path))
+            && let Some(Value::Object(members)) = findings.output.pointer_mut(parent)
+        {
+            members.shift_remove(&key.replace("~1", "/").replace("~0", "~"));
+            findings.sources.remove(&path);
+        }
+    }
+    findings
+}

@@ -1,0 +1,93 @@
+//! Finding who wrote a page, when, and its running text.
+
+use std::sync::LazyLock;
+
+use fieldmill_core::spelling::find_dates;
+use regex::Regex;
+
+use super::{Region, has_any};
+use crate::web::convert::plain;
+use crate::web::page::Node;
+
+/// A byline or a date stands within this much text of the heading, if it is not marked as one.
+const NEAR_BYTES: usize = 700;
+const BY: &str = "written by|posted by|published by|geschrieben von|veröffentlicht von|verfasst von|text von|by|von|par|por|di|door|autor(?:in)?|author|auteur|text";
+
+static LEAD_IN: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(&format!(r"(?i)^(?:.{{0,60}}?[ \n])??(?:{BY})[: \n]+")).expect("the pattern is valid"));
+static BYLINE: LazyLock<Regex> = LazyLock::new(|| {
+    let name = r"[A-ZÀ-Ž][A-Za-zÀ-ž'’.-]+(?: (?:[A-ZÀ-Ž][A-Za-zÀ-ž'’.-]+|van|von|de)){1,3}";
+    Regex::new(&format!(
+        r"(?m)(?:^|[0-9|·•,–-] )(?i:{BY}):?[ \n]({name}(?: (?:and|und|et|&) {name})?) ?(?:$|[,|·•(–-]|am |on |[0-9])"
+    ))
+    .expect("the pattern is valid")
+});
+static DATE_IN_PATH: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"/([12][0-9]{3})[/-]([01][0-9])[/-]([0-3][0-9])(?-u:\b)").expect("the pattern is valid")
+});
+
+/// False for what sites put in an author's place that is no name: a profile's address, a number, a paragraph.
+pub fn is_person(text: &str) -> bool {
+    text.len() < 150
+        && text.chars().filter(|c| c.is_alphabetic()).count() > 1
+        && !text.contains("://")
+        && !text.starts_with(['/', '@'])
+}
+
+pub(super) fn author(region: &Region<'_>) -> Option<String> {
+    let marked = region.named(|node, naming| {
+        let is_profile = node.is("a")
+            && node.attr("href").is_some_and(|href| has_any(href, "/author/ /autor/ /auteur/ /authors/ /autoren/"));
+        is_profile
+            || (has_any(naming, "author autor auteur byline writer")
+                && !has_any(naming, "bio avatar image photo descr label date title"))
+    });
+    let name_in = |node: Node<'_>| {
+        let text = LEAD_IN.replace(node.text(), "");
+        let line = text.lines().next()?;
+        let name = plain(line.split(['|', '·', '•', '(', '/']).next()?.split(|c: char| c.is_ascii_digit()).next()?);
+        let name = [" am", " on", " -", " –", ",", ":"]
+            .into_iter()
+            .fold(name.as_str(), |name, end| name.strip_suffix(end).unwrap_or(name));
+        let is_label = LEAD_IN.is_match(&format!("{name} ")) && !name.contains(' ');
+        (is_person(name) && name.split(' ').count() <= 7 && !is_label).then(|| name.to_owned())
+    };
+    marked.into_iter().find_map(name_in).or_else(|| Some(BYLINE.captures(near_heading(region))?[1].to_owned()))
+}
+
+fn near_heading<'a>(region: &Region<'a>) -> &'a str {
+    let Some(heading) = region.heading.filter(|_| region.is_whole_page) else {
+        return if region.is_whole_page { "" } else { region.node.text() };
+    };
+    let (text, range) = (&region.node.page.text, heading.text_range());
+    &text[range.end..text.floor_char_boundary(range.end + NEAR_BYTES)]
+}
+
+/// Texts that hold a date, the likeliest first.
+pub(super) fn dates(region: &Region<'_>) -> Vec<String> {
+    let is_dated =
+        |node: Node<'_>, naming: &str| node.is("time") || has_any(naming, "date datum publish posted time meta byline");
+    let marked = region.named(|node, naming| is_dated(node, naming) && !has_any(naming, "modified update"));
+    let marked = marked
+        .into_iter()
+        .take(12)
+        .map(|node| node.attr("datetime").or(node.attr("content")).unwrap_or(node.text()).to_owned());
+    let path = region.node.page.base.as_ref().filter(|_| region.is_whole_page).map_or("", |url| url.path());
+    let in_path = DATE_IN_PATH.captures(path).map(|parts| format!("{}-{}-{}", &parts[1], &parts[2], &parts[3]));
+    // A date inside a sentence is what the article is about.
+    let above = region.heading.map_or("", |heading| {
+        let (text, start) = (&region.node.page.text, heading.text_range().start);
+        &text[text.floor_char_boundary(start.saturating_sub(80)).max(region.node.text_range().start)..start]
+    });
+    let nearby =
+        near_heading(region).lines().chain(above.lines().rev()).filter(|line| line.len() < 120).map(str::to_owned);
+    in_path.into_iter().chain(marked).chain(nearby).find(|text| !find_dates(text).is_empty()).into_iter().collect()
+}
+
+/// The paragraphs of the element that holds the most text in paragraphs of its own.
+pub(super) fn body(region: &Region<'_>) -> Option<String> {
+    let weight =
+        |node: &Node<'_>| node.children().filter(|child| child.is("p")).map(|child| child.text().len()).sum::<usize>();
+    let holder = region.node.all().filter(|node| weight(node) > 0 && !region.is_aside(*node)).max_by_key(weight)?;
+    Some(holder.text().to_owned())
+}

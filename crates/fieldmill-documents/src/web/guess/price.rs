@@ -1,0 +1,174 @@
+//! Finding the price that a shop asks now, among the old ones, the instalments and the other products'.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::{Region, has_any, is_hidden, naming};
+use crate::web::convert::Converter;
+use crate::web::page::Node;
+use crate::web::vocabulary::Meaning;
+
+const MAX_PRICE_BYTES: usize = 48;
+const MAX_CANDIDATES: usize = 2000;
+const PRICE_WORDS: &str = "price prix preis precio prezzo preco prijs cena cijena pris hinta fiyat";
+const CURRENT_WORDS: &str = "sale current final special now our main offer actual new deal promo buy";
+const FORMER_WORDS: &str =
+    "old was strike through crossed rrp msrp compare original before previous listprice list-price regular";
+const OTHER_WORDS: &str =
+    "saving save shipping delivery install month perunit per-unit unit-price unitprice total filter fee coupon point";
+/// What the text just before a number calls it.
+const OTHER_LABELS: &str = "was rrp msrp list save saving shipping delivery postage over off uvp statt versand spar livraison économi envío \
+    ahorr spedizione risparm 原價 原价";
+
+static CURRENCY: LazyLock<Regex> = LazyLock::new(|| {
+    let codes =
+        "USD|EUR|GBP|CHF|JPY|CAD|AUD|NZD|INR|SEK|NOK|DKK|PLN|CZK|HUF|RON|RUB|BRL|MXN|CNY|KRW|TRY|AED|SAR|ZAR|HRK|BGN";
+    Regex::new(&format!(
+        r"(?:R|US|NT)?\p{{Sc}}|(?-u:\b)(?:{codes}|kr|Rs|lei|Lei|Ft|kn|TL|Fr)(?-u:\b)|zł|Kč|руб|р\.|лв|грн|円|元|원"
+    ))
+    .expect("the pattern is valid")
+});
+
+pub(super) fn currency_in(text: &str) -> Option<String> {
+    CURRENCY.find(text).map(|sign| sign.as_str().to_owned())
+}
+
+/// An element's text, with a decimal point where only the layout sets the cents apart.
+pub fn price_text(node: Node<'_>) -> String {
+    let (text, range) = (&node.page.text, node.text_range());
+    let is_cents = |inner: &Node<'_>| {
+        let digits = inner.text().trim_end_matches(|c: char| !c.is_ascii_digit());
+        let before = text[range.start..inner.text_range().start].trim_end();
+        let follows_whole =
+            before.trim_end_matches(['€', '$', '£', '.', ',', ' ', '\n']).ends_with(|c: char| c.is_ascii_digit());
+        let is_set_apart = inner.is("sup") || has_any(&naming(*inner), "cent fraction decimal");
+        digits.len() == 2 && digits.bytes().all(|byte| byte.is_ascii_digit()) && follows_whole && is_set_apart
+    };
+    let Some(cents) = node.all().skip(1).take(20).find(is_cents) else { return node.text().to_owned() };
+    let whole = text[range.start..cents.text_range().start].trim();
+    let (digits_end, mark) = (
+        whole.rfind(|c: char| c.is_ascii_digit()).map_or(0, |at| at + 1),
+        if whole.trim_end_matches('.').contains('.') { ',' } else { '.' },
+    );
+    let rest = text[cents.text_range().start..range.end].trim();
+    format!("{}{mark}{rest}{}", &whole[..digits_end], whole[digits_end..].trim_matches(['.', ',', ' ', '\n']))
+}
+
+struct Candidate<'a> {
+    node: Node<'a>,
+    text: String,
+    amount: String,
+    score: f64,
+}
+
+pub(super) fn price(region: &Region<'_>, converter: &Converter<'_>) -> Option<String> {
+    let mut candidates: Vec<Candidate<'_>> = Vec::new();
+    let short = region.node.all().filter(|node| node.text_range().len() <= MAX_PRICE_BYTES);
+    for node in short.filter(|node| node.text().bytes().any(|byte| byte.is_ascii_digit())) {
+        let is_named = node.lineage().take(2).any(|node| has_any(&naming(node), PRICE_WORDS));
+        let has_currency = CURRENCY.is_match(node.text());
+        if (!is_named && !has_currency) || node.text().contains('%') || candidates.len() >= MAX_CANDIDATES {
+            continue;
+        }
+        let text = price_text(node);
+        let Some(amount) =
+            converter.number(&text, Meaning::Price).filter(|amount| amount != "0" && !amount.starts_with('-'))
+        else {
+            continue;
+        };
+        let score = score(region, node, is_named, has_currency);
+        match candidates.last_mut().filter(|outer| outer.node.contains(node)) {
+            // A piece of the same price says more about it; its whole or its cents alone say nothing.
+            Some(outer) if outer.amount == amount => {
+                outer.score = if is_struck(node) { outer.score.min(score) } else { outer.score.max(score) };
+                if has_currency {
+                    outer.text = text;
+                }
+            }
+            Some(_) => {}
+            None => candidates.push(Candidate { node, text, amount, score }),
+        }
+    }
+    // Many prices laid out alike are a list of products; one price that comes again is the page's own.
+    let mut alike: HashMap<String, Vec<&str>> = HashMap::new();
+    let layout = |node: Node<'_>| {
+        node.lineage()
+            .take(3)
+            .map(|node| format!("{}.{}", node.name(), node.attr("class").unwrap_or_default()))
+            .collect::<String>()
+    };
+    let mut repeats: HashMap<&str, f64> = HashMap::new();
+    for candidate in &candidates {
+        let amounts = alike.entry(layout(candidate.node)).or_default();
+        amounts.extend((amounts.len() < 4 && !amounts.contains(&&*candidate.amount)).then_some(&*candidate.amount));
+        *repeats.entry(&candidate.amount).or_default() += f64::from(candidate.score > 0.0);
+    }
+    let total = |candidate: &Candidate<'_>| {
+        let is_in_list = alike[&layout(candidate.node)].len() > 3;
+        candidate.score + 0.4 * (repeats[&*candidate.amount] - 1.0).clamp(0.0, 3.0) - if is_in_list { 2.5 } else { 0.0 }
+    };
+    let best =
+        candidates.iter().rev().map(|candidate| (total(candidate), candidate)).max_by(|a, b| a.0.total_cmp(&b.0));
+    best.filter(|(total, _)| *total > 0.0).map(|(_, best)| best.text.clone())
+}
+
+fn is_struck(node: Node<'_>) -> bool {
+    let is_former = |naming: &str| {
+        naming.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| {
+            FORMER_WORDS
+                .split(' ')
+                .any(|former| word.starts_with(former) || (former.len() > 3 && word.ends_with(former)))
+        })
+    };
+    matches!(node.name(), "del" | "s" | "strike")
+        || node
+            .attrs()
+            .any(|(name, value)| name.contains("strike") || (name == "style" && value.contains("line-through")))
+        || is_former(&naming(node).replace("regular", ""))
+}
+
+fn score<'a>(region: &Region<'a>, node: Node<'a>, is_named: bool, has_currency: bool) -> f64 {
+    let near: Vec<Node<'_>> = node
+        .lineage()
+        .take(3)
+        .take_while(|above| above.text_range().len() <= 3 * node.text_range().len() + 20)
+        .collect();
+    let names: String = near.iter().map(|node| naming(*node)).collect();
+    let (text, range) = (&node.page.text, node.text_range());
+    let digits_at = range.start + text[range.clone()].find(|c: char| c.is_ascii_digit()).unwrap_or(0);
+    let before = text[text.floor_char_boundary(digits_at.saturating_sub(24))..digits_at].to_lowercase();
+    let before = before.rsplit(|c: char| c.is_ascii_digit()).next().unwrap_or_default();
+    let is_labelled_other = before.split(|c: char| !c.is_alphabetic()).any(|word| {
+        OTHER_LABELS.split_whitespace().any(|label| word == label || (label.len() > 4 && word.starts_with(label)))
+    });
+    let after = text[range.end..text.floor_char_boundary(range.end + 4)].trim_start_matches(' ');
+    let is_rate = node.text().contains('/') || after.starts_with('/');
+    let is_link = node.lineage().take(6).any(|above| {
+        above.is("a") && above.attr("href").is_some_and(|href| href.len() > 1 && !href.starts_with(['#', 'j']))
+    });
+    let words =
+        node.text().split_whitespace().filter(|word| word.chars().filter(|c| c.is_alphabetic()).count() > 3).count();
+    let signs = [
+        (true, 1.5),
+        (is_named, 1.5),
+        (has_currency, 1.0),
+        (is_named && has_any(&names, CURRENT_WORDS), 1.0),
+        (
+            near.iter().any(|node| is_struck(*node))
+                || node.all().any(|inner| inner.text() == node.text() && is_struck(inner)),
+            -6.0,
+        ),
+        (names.contains("regular"), -0.7),
+        (has_any(&names, OTHER_WORDS) || is_labelled_other, -3.5),
+        (is_rate, -1.5),
+        (words > 1, -1.5),
+        (region.is_whole_page && is_link, -2.0),
+        (node.lineage().any(is_hidden), -2.0),
+        (region.is_aside(node), -4.0),
+    ];
+    let distance = region.distance(range.start) as f64;
+    signs.into_iter().filter(|(is_so, _)| *is_so).map(|(_, weight)| weight).sum::<f64>()
+        - 0.9 * (1.0 + distance / 300.0).ln()
+}

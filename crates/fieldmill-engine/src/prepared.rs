@@ -1,0 +1,136 @@
+//! An extractor made ready to run: its models resolved, and its schema translated for each of them.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
+
+use fieldmill_core::{ErrorTag, Extractor, Failure, Job, JobResult, Question, lock};
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+
+use crate::route::{Endpoint, Route};
+use crate::{Engine, PrepareError};
+
+/// Pages can lack any mix of fields, and each mix is a question of its own.
+const MAX_QUESTIONS: usize = 256;
+
+/// Clones share the work.
+#[derive(Clone)]
+pub struct Prepared(pub(crate) Arc<Plan>);
+
+pub(crate) struct Plan {
+    pub engine: Engine,
+    pub extractor: Arc<Extractor>,
+    /// Each model of the cascade with its fallback. An extractor whose mode needs no model runs without them.
+    stages: OnceLock<Result<Vec<(Arc<Endpoint>, Option<Arc<Endpoint>>)>, PrepareError>>,
+    routes: Mutex<HashMap<(usize, Question), Arc<Routes>>>,
+    /// For jobs that override `multiple`.
+    other_form: OnceLock<Result<Prepared, PrepareError>>,
+}
+
+pub(crate) struct Routes {
+    pub primary: Route,
+    pub fallback: Option<Route>,
+}
+
+fn unusable(error: &PrepareError) -> Failure {
+    Failure::new(ErrorTag::ExtractorError, error.to_string())
+}
+
+impl Plan {
+    fn stages(&self) -> Result<&[(Arc<Endpoint>, Option<Arc<Endpoint>>)], &PrepareError> {
+        let connect = |choice: &fieldmill_core::ModelChoice| {
+            let primary = self.engine.endpoint(&choice.name)?;
+            let fallback = primary.model.fallback.as_deref().map(|name| self.engine.endpoint(name)).transpose()?;
+            Ok((primary, fallback))
+        };
+        self.stages.get_or_init(|| self.extractor.definition().model.all().iter().map(connect).collect()).as_deref()
+    }
+
+    pub fn routes(&self, stage: usize, question: Question) -> Result<Arc<Routes>, Failure> {
+        let (key, mut known) = ((stage, question), lock(&self.routes));
+        if let Some(routes) = known.get(&key) {
+            return Ok(routes.clone());
+        }
+        let (primary, fallback) = &self.stages().map_err(unusable)?[stage];
+        let asked = if key.1 == Question::default() {
+            self.extractor.clone()
+        } else {
+            Arc::new(self.extractor.narrowed(&key.1))
+        };
+        let route = |endpoint: &Arc<Endpoint>| Route::new(endpoint.clone(), asked.clone(), stage);
+        if known.len() >= MAX_QUESTIONS {
+            known.clear();
+        }
+        Ok(known
+            .entry(key)
+            .or_insert(Arc::new(Routes { primary: route(primary), fallback: fallback.as_ref().map(route) }))
+            .clone())
+    }
+
+    /// What its models' names stand for just now.
+    pub fn model_identity(&self) -> String {
+        let models = self.stages().into_iter().flatten().map(|(primary, _)| &primary.model);
+        models.map(|model| format!("{} {} {:?}\n", model.provider.base_url, model.name, model.reasoning)).collect()
+    }
+}
+
+impl Prepared {
+    pub(crate) fn new(engine: Engine, extractor: Extractor) -> Result<Self, PrepareError> {
+        let plan = Plan {
+            engine,
+            extractor: Arc::new(extractor),
+            stages: OnceLock::new(),
+            routes: Mutex::default(),
+            other_form: OnceLock::new(),
+        };
+        if plan.extractor.definition().page.mode().may_call() {
+            plan.stages().map_err(Clone::clone)?;
+        }
+        Ok(Self(Arc::new(plan)))
+    }
+
+    pub(crate) fn plan_for(&self, job: &Job) -> Result<&Plan, Failure> {
+        match job.page.as_ref().and_then(|page| page.multiple) {
+            Some(is_multiple) if is_multiple != self.extractor().definition().page.is_multiple() => {
+                let make = || Self::new(self.0.engine.clone(), self.extractor().with_multiple(is_multiple)?);
+                self.0.other_form.get_or_init(make).as_ref().map(|other| &*other.0).map_err(unusable)
+            }
+            _ => Ok(&self.0),
+        }
+    }
+
+    pub fn extractor(&self) -> &Arc<Extractor> {
+        &self.0.extractor
+    }
+
+    /// The name of a model that `job` may call and that has no price, which rules out a budget.
+    pub fn unpriced_model(&self, job: &Job) -> Option<String> {
+        let stages = self.extractor().page_options(job).mode().may_call().then(|| self.0.stages().ok())??;
+        let endpoints = stages.iter().flat_map(|(primary, fallback)| [primary].into_iter().chain(fallback));
+        endpoints.map(|endpoint| &endpoint.model).find(|model| model.prices.is_none()).map(|model| model.key())
+    }
+
+    /// Puts the output on this machine's disk and a handle in its place, if `output_mode` asks for that.
+    /// An output that cannot be stored stays in the result.
+    pub async fn set_aside(&self, job: &Job, result: &mut JobResult, life: Option<Duration>) {
+        let expires_at = life.and_then(|life| Timestamp::now().checked_add(life).ok());
+        let Some(json) = result.add_handle(&self.extractor().page_options(job), expires_at) else { return };
+        let name = result.handle.iter().map(|handle| handle.output_handle.as_str()).collect::<String>();
+        if self.0.engine.0.handles.put(&name, json, life).await { result.drop_payload() } else { result.handle = None }
+    }
+
+    /// Runs one job to its result.
+    pub async fn run(&self, document: impl Into<Job>) -> JobResult {
+        self.start(document).result().await
+    }
+
+    /// Runs one job and reads its output as a `T`.
+    pub async fn extract<T: DeserializeOwned>(&self, document: impl Into<Job>) -> Result<T, Failure> {
+        let mut result = self.run(document).await;
+        if let Some(handle) = &result.handle {
+            result.output = self.0.engine.handle_output(&handle.output_handle).await;
+        }
+        result.parse()
+    }
+}

@@ -1,0 +1,114 @@
+//! Reading a little of a batch at a time: a page of results, one handle's output, or events as they happen.
+
+use std::collections::HashSet;
+
+use fieldmill_core::{BatchName, JobResult};
+use futures_util::future::try_join_all;
+use futures_util::{Stream, StreamExt};
+use jiff::Timestamp;
+use lapin::options::{BasicConsumeOptions, QueueBindOptions, QueueDeclareOptions};
+use lapin::types::{AMQPValue, FieldTable};
+use serde_json::Value;
+
+use crate::broker::{Queue, StreamStart};
+use crate::error::Result;
+use crate::message::JobKey;
+use crate::{Cursor, Fleet};
+
+const PAGE_BYTES: usize = 16 * 1024 * 1024;
+/// A listener that falls further behind loses the oldest.
+const KEPT_EVENTS: i32 = 10_000;
+/// Allows for the clocks of the worker and the broker.
+const CLOCK_SKEW_SECONDS: i64 = 5;
+
+impl Fleet {
+    /// Up to `most` results that follow `after`, and where the next page starts. One that a replay has superseded is
+    /// left out. One that was published twice may be on two pages.
+    pub async fn results_page(
+        &self,
+        batch: &BatchName,
+        after: Cursor,
+        most: usize,
+    ) -> Result<(Vec<JobResult>, Cursor)> {
+        let (status, mut cursor) = (self.status(batch).await?, after);
+        cursor.belong_to(&status)?;
+        let (mut page, mut bytes, mut seen) = (Vec::<JobResult>::new(), 0, HashSet::new());
+        for segment in &status.control.segments {
+            if page.len() >= most || bytes >= PAGE_BYTES {
+                break;
+            }
+            let offset = cursor.offsets.entry(segment.number).or_default();
+            let mut reader =
+                self.broker.read(Queue::Results(batch, segment.number), StreamStart::Offset(*offset), None).await?;
+            while page.len() < most
+                && bytes < PAGE_BYTES
+                && let Some(message) = reader.next().await?
+            {
+                bytes += message.data.len();
+                let result = serde_json::from_slice::<JobResult>(&message.data).ok();
+                page.extend(
+                    result.filter(|result| status.keeps(result) && seen.insert((result.key(), result.revision))),
+                );
+            }
+            *offset = reader.next_offset();
+        }
+        if status.has_replays && !page.is_empty() {
+            let jobs: Vec<JobKey> = page.iter().map(JobKey::of).collect();
+            let mut superseded = self.store.are_superseded(&status.control.id, &jobs).await?.into_iter();
+            page.retain(|_| superseded.next() != Some(true));
+        }
+        page.iter_mut().for_each(|result| result.handle = None);
+        Ok((page, cursor))
+    }
+
+    /// What a handle stands for, from the stream that holds its result.
+    pub async fn handle_output(&self, handle: &str) -> Result<Option<Value>> {
+        let batches = self.retry(|| self.store.batches()).await?;
+        let times = try_join_all(batches.keys().map(|batch| self.store.handle_time(batch, handle))).await?;
+        for (batch, second) in batches.keys().zip(times).filter_map(|(batch, second)| Some((batch, second?))) {
+            let around = Timestamp::from_second(second - CLOCK_SKEW_SECONDS).map(StreamStart::Time);
+            let segments = self.status(batch).await?.control.segments;
+            for start in around.into_iter().chain([StreamStart::Offset(0)]) {
+                for segment in &segments {
+                    let mut reader = self.broker.read(Queue::Results(batch, segment.number), start, None).await?;
+                    while let Some(message) = reader.next().await? {
+                        let result = serde_json::from_slice::<JobResult>(&message.data).ok();
+                        if let Some(result) = result
+                            .filter(|result| result.handle.as_ref().is_some_and(|own| own.output_handle == handle))
+                        {
+                            return Ok(result.payload());
+                        }
+                    }
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// Each event's JSON from now on, until the connection breaks.
+    pub async fn events(&self, batch: Option<&BatchName>) -> Result<impl Stream<Item = Vec<u8>> + use<>> {
+        self.broker.declare_namespace().await?;
+        let (session, mut bounded) = (self.broker.inbound.session().await?, FieldTable::default());
+        bounded.insert("x-max-length".into(), AMQPValue::LongInt(KEPT_EVENTS));
+        let private = QueueDeclareOptions { exclusive: true, auto_delete: true, ..Default::default() };
+        let queue = session.queue_declare("".into(), private, bounded).await?.name().clone();
+        let key = format!("{}.*", batch.map_or("*", BatchName::as_str)).into();
+        session
+            .queue_bind(
+                queue.clone(),
+                self.broker.names.events.clone(),
+                key,
+                QueueBindOptions::default(),
+                FieldTable::default(),
+            )
+            .await?;
+        session.basic_qos(100, Default::default()).await?;
+        let consumer =
+            session.basic_consume(queue, "".into(), BasicConsumeOptions::default(), FieldTable::default()).await?;
+        Ok(futures_util::stream::unfold((session, consumer), async |(session, mut consumer)| {
+            let message = consumer.next().await?.ok()?;
+            message.acker.ack(Default::default()).await.ok()?;
+            Some((message.data, (session, consumer)))
+        }))
+    }
+}

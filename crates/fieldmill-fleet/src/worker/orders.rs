@@ -1,0 +1,271 @@
+//! Providers' batch APIs: gathering calls into orders, sending them, and collecting their answers.
+//!
+//! An order is in Redis, with its jobs, before it is sent. One whose sending broke off is looked for at the provider,
+//! and its jobs go into another only when it is certainly not there.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use fieldmill_core::{Digest, Usd, lock};
+use fieldmill_engine::{Deferred, Endpoint};
+use fieldmill_models::{BatchProgress, BatchReply, Bill, CallError, Encoded, Fault, ProviderBatches};
+use futures_util::future::{join_all, try_join_all};
+use jiff::Timestamp;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::task::TaskTracker;
+
+use super::Context;
+use crate::control::{BatchId, Mode};
+use crate::error::{FleetError, Result};
+use crate::message::JobKey;
+use crate::store::{Lease, Order};
+
+/// The most that a quorum queue hands one consumer.
+pub(super) const MAX_CALLS: u16 = 2000;
+/// Gemini takes 20 MB inline.
+const MAX_BYTES: usize = 10 * 1024 * 1024;
+const ROUND: Duration = Duration::from_millis(500);
+
+struct Call {
+    job: JobKey,
+    holder: String,
+    reservation: (u64, Usd),
+    request: Encoded,
+    taken: oneshot::Sender<bool>,
+}
+
+#[derive(Default)]
+pub(super) struct Orders {
+    /// By batch and model.
+    gathering: Mutex<HashMap<(BatchId, String), mpsc::UnboundedSender<Call>>>,
+    /// A stopping worker waits for these, so that no order is left in doubt.
+    pub sending: TaskTracker,
+}
+
+/// True once the call is in an order.
+pub(super) async fn defer(
+    context: &Arc<Context>,
+    lease: &Lease<'_>,
+    reservation: (u64, Usd),
+    model: &str,
+    request: Encoded,
+) -> bool {
+    let (taken, verdict) = oneshot::channel();
+    let mut call = Call { job: lease.job, holder: lease.holder.clone(), reservation, request, taken };
+    {
+        let (key, mut gathering) = ((lease.batch.clone(), model.to_owned()), lock(&context.orders.gathering));
+        gathering.retain(|_, calls| !calls.is_closed());
+        loop {
+            let start = || {
+                let (sender, calls) = mpsc::unbounded_channel();
+                context.orders.sending.spawn(gather(context.clone(), key.0.clone(), key.1.clone(), calls));
+                sender
+            };
+            let Err(refused) = gathering.entry(key.clone()).or_insert_with(start).send(call) else { break };
+            call = refused.0;
+            gathering.remove(&key);
+        }
+    }
+    verdict.await.unwrap_or(false)
+}
+
+async fn gather(context: Arc<Context>, batch: BatchId, model: String, mut calls: mpsc::UnboundedReceiver<Call>) {
+    let (mut gathered, mut bytes) = (Vec::new(), 0);
+    let fill = async {
+        while gathered.len() < MAX_CALLS.into()
+            && bytes < MAX_BYTES
+            && let Some(call) = calls.recv().await
+        {
+            bytes += call.request.body.len();
+            gathered.push(call);
+        }
+    };
+    let time = Duration::from_secs(context.settings.gather_seconds.get().into());
+    // Calls that are dropped here go back to their jobs.
+    let is_stopping = context.stopping.run_until_cancelled(tokio::time::timeout(time, fill)).await.is_none();
+    drop(calls);
+    if !is_stopping && let Err(error) = send(&context, &batch, model, gathered).await {
+        context.fleet.warn(&error);
+    }
+}
+
+async fn send(context: &Context, batch: &BatchId, model: String, calls: Vec<Call>) -> Result<()> {
+    let (fleet, endpoint) = (&context.fleet, endpoint(context, &model)?);
+    let Some(cache) = calls.first().map(|call| call.request.cache) else { return Ok(()) };
+    let id = format!("fm{:016x}", fastrand::u64(..));
+    let mut order = Order { id, model, cache, sent_at: Timestamp::now(), provider_id: None, is_cancelled: false };
+    fleet.retry(|| fleet.store.open_order(batch, &order, context.order_lease())).await?;
+
+    let join = async |Call { job, holder, reservation, request, taken }| {
+        let lease = Lease { batch, job, worker: &context.id, holder };
+        let is_taken = fleet.retry(|| fleet.store.defer(&lease, reservation, &order)).await.unwrap_or(false);
+        let _ = taken.send(is_taken);
+        is_taken.then(|| (job.key, (request_id(&order, job.key), request.body)))
+    };
+    let joined =
+        holding(context, batch, &order, join_all(calls.into_iter().map(|call| join(call)).collect::<Vec<_>>())).await;
+    let (jobs, requests): (Vec<_>, Vec<_>) = joined.into_iter().flatten().unzip();
+    if jobs.is_empty() {
+        return fleet.retry(|| fleet.store.close_order(batch, &order)).await;
+    }
+    match holding(context, batch, &order, api(&endpoint)?.create(&order.id, &requests)).await {
+        Ok(provider_id) => order.provider_id = Some(provider_id),
+        Err(CallError { fault, bill: Bill::Unknown }) => {
+            tracing::warn!("a provider's batch may not have arrived, and will be looked for: {fault:?}")
+        }
+        Err(CallError { fault, .. }) => return give_up(context, batch, &order, &jobs, fault).await,
+    }
+    let delay = if order.provider_id.is_some() { context.poll_time() } else { context.order_lease() };
+    fleet.retry(|| fleet.store.update_order(batch, &order, delay)).await
+}
+
+impl Context {
+    /// Long enough for a request that a dead worker sent to have arrived.
+    fn order_lease(&self) -> Duration {
+        3 * self.lease()
+    }
+
+    fn poll_time(&self) -> Duration {
+        Duration::from_secs(self.settings.poll_seconds.get().into())
+    }
+}
+
+/// Keeps other workers off `order` for as long as `work` takes.
+async fn holding<T>(context: &Context, batch: &BatchId, order: &Order, work: impl Future<Output = T>) -> T {
+    let renew = async {
+        loop {
+            tokio::time::sleep(context.order_lease() / 6).await;
+            let _ = context.fleet.store.update_order(batch, order, context.order_lease()).await;
+        }
+    };
+    tokio::select! {
+        value = work => value,
+        never = renew => never,
+    }
+}
+
+fn request_id(order: &Order, job: Digest) -> String {
+    format!("{}-{job}", order.id)
+}
+
+fn endpoint(context: &Context, model: &str) -> Result<Arc<Endpoint>> {
+    context
+        .engine
+        .endpoint(model)
+        .map_err(|error| FleetError::Refused(format!("cannot reach a provider's batch: {error}")))
+}
+
+fn api(endpoint: &Endpoint) -> Result<ProviderBatches<'_>> {
+    endpoint.client.batches().ok_or_else(|| FleetError::Refused(format!("{} has no batch API", endpoint.name)))
+}
+
+/// For an order that the provider has certainly not run.
+async fn give_up(context: &Context, batch: &BatchId, order: &Order, jobs: &[Digest], fault: Fault) -> Result<()> {
+    let answer = match fault {
+        Fault::Blocked(reason) => Deferred::Refused(reason),
+        fault => {
+            tracing::warn!(batch = %batch.name, "the provider cannot take a batch just now: {fault:?}");
+            let pause = context.stopping.run_until_cancelled(tokio::time::sleep(context.poll_time()));
+            holding(context, batch, order, pause).await;
+            Deferred::NotRun
+        }
+    };
+    settle(context, batch, order, jobs.iter().map(|job| (*job, answer.clone())).collect(), "").await
+}
+
+async fn settle(
+    context: &Context,
+    batch: &BatchId,
+    order: &Order,
+    answers: Vec<(Digest, Deferred)>,
+    model: &str,
+) -> Result<()> {
+    let fleet = &context.fleet;
+    let store =
+        answers.iter().map(|(job, answer)| fleet.retry(move || fleet.store.answer(batch, *job, order, answer, model)));
+    try_join_all(store.collect::<Vec<_>>()).await?;
+    fleet.retry(|| fleet.store.close_order(batch, order)).await
+}
+
+/// Looks after the orders of every worker.
+pub(super) async fn collect(context: Arc<Context>) {
+    loop {
+        let collected = async {
+            while let Some((batch, order, jobs)) = context.fleet.store.take_due_order(context.order_lease()).await? {
+                check(&context, &batch, order, &jobs).await?;
+            }
+            Ok(())
+        };
+        match collected.await {
+            Err(error @ FleetError::Refused(_)) => context.fleet.warn(&error),
+            // The heartbeat reports the services.
+            Ok(()) | Err(_) => {}
+        }
+        tokio::time::sleep(ROUND).await;
+    }
+}
+
+async fn check(context: &Context, batch: &BatchId, mut order: Order, jobs: &[Digest]) -> Result<()> {
+    let (fleet, endpoint) = (&context.fleet, endpoint(context, &order.model)?);
+    let (api, held) = (api(&endpoint)?, order.clone());
+    let is_cancelled = fleet.status(&batch.name).await?.control.mode == Mode::Cancelled;
+    let progress = holding(context, batch, &held, progress(&api, &mut order, jobs.len(), is_cancelled)).await;
+    match progress {
+        Ok(BatchProgress::Ended(replies)) => {
+            let mut replies: HashMap<String, BatchReply> = replies.into_iter().collect();
+            let were_others_answered = replies.values().any(|reply| reply.status == 200);
+            let replied = |reply| Deferred::Replied {
+                usage: endpoint.client.batch_bill(&reply, order.cache),
+                reply,
+                were_others_answered,
+            };
+            let answer =
+                |job: &Digest| (*job, replies.remove(&request_id(&order, *job)).map_or(Deferred::NotRun, replied));
+            settle(context, batch, &order, jobs.iter().map(answer).collect(), &endpoint.model.name).await
+        }
+        Ok(BatchProgress::Failed(fault)) => give_up(context, batch, &order, jobs, fault).await,
+        unfinished => {
+            if let Err(CallError { fault, .. }) = unfinished {
+                fleet.warn(&FleetError::Refused(format!(
+                    "cannot ask after the provider's batch {}: {fault:?}",
+                    order.id
+                )));
+            }
+            fleet.store.update_order(batch, &order, context.poll_time()).await
+        }
+    }
+}
+
+/// An order that never arrived has ended with no replies.
+async fn progress(
+    api: &ProviderBatches<'_>,
+    order: &mut Order,
+    size: usize,
+    is_cancelled: bool,
+) -> std::result::Result<BatchProgress, CallError> {
+    if order.provider_id.is_none() {
+        let candidates = if size == 0 { Vec::new() } else { api.find(&order.id, size, order.sent_at).await? };
+        if !api.keeps_tags() || candidates.is_empty() {
+            let mut verdict = BatchProgress::Ended(Vec::new());
+            for candidate in candidates {
+                match api.poll(&candidate).await? {
+                    BatchProgress::Ended(replies) if replies.iter().any(|(id, _)| id.starts_with(&order.id)) => {
+                        return Ok(BatchProgress::Ended(replies));
+                    }
+                    BatchProgress::Running => verdict = BatchProgress::Running,
+                    _ => {}
+                }
+            }
+            return Ok(verdict);
+        }
+        order.provider_id = candidates.into_iter().next();
+    }
+    let id = order.provider_id.clone().unwrap_or_default();
+    let progress = api.poll(&id).await?;
+    if is_cancelled && !order.is_cancelled && matches!(progress, BatchProgress::Running) {
+        api.cancel(&id).await?;
+        order.is_cancelled = true;
+    }
+    Ok(progress)
+}

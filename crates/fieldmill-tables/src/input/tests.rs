@@ -1,0 +1,137 @@
+use fieldmill_core::{Document, MAX_DOCUMENT_BYTES};
+
+use super::*;
+
+/// Each row of a directory that holds `files`, as `id=text` or its error.
+fn rows(files: &[(&str, &[u8])]) -> Vec<String> {
+    rows_with(Columns::default(), files)
+}
+
+fn rows_with(columns: Columns, files: &[(&str, &[u8])]) -> Vec<String> {
+    let directory = tempfile::tempdir().unwrap();
+    for (name, bytes) in files {
+        let path = directory.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, bytes).unwrap();
+    }
+    let (input, mut rows) = (Input::new(&[directory.path().into()], "e", columns, None).unwrap(), Vec::new());
+    let describe = |row| match row {
+        InputRow::Job { job, .. } => {
+            let text = match job.document {
+                Document::Content(text) => text,
+                Document::Input(json) => json.text().into(),
+                Document::File(file) => format!("{} of {} bytes", file.name, file.data.len()),
+                other => format!("{other:?}"),
+            };
+            format!("{}={text}{}", job.subject.id, job.subject.metadata.as_ref().map_or("", |metadata| metadata.text()))
+        }
+        InputRow::Bad { refusal, .. } => refusal.failure.message,
+    };
+    let keep = |row| {
+        rows.push(describe(row));
+        ControlFlow::Continue(())
+    };
+    input.read(keep).unwrap();
+    assert_eq!(input.count(u64::MAX), Some(rows.len() as u64));
+    rows
+}
+
+#[test]
+fn jsonl_as_people_save_it_gives_the_same_jobs() {
+    let clean = "{\"id\":1,\"content\":\"Zoë\"}\n{\"id\":2,\"content\":\"b\"}\n";
+    let utf16: Vec<u8> = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let forms = [
+        clean.into(),
+        format!("\u{feff}{clean}"),
+        clean.replace('\n', "\r\n\r\n"),
+        clean.trim().into(),
+        clean.replace('{', "\u{feff}{"),
+    ];
+    for bytes in forms.map(String::into_bytes).into_iter().chain([utf16]) {
+        for name in ["in.jsonl", "IN.JSONL", "in.json", "in"] {
+            assert_eq!(rows(&[(name, &bytes)]), ["1=Zoë", "2=b"], "{name} {bytes:?}");
+        }
+    }
+}
+
+#[test]
+fn a_bad_line_is_named_and_the_next_is_still_read() {
+    let long = format!("{{\"content\":\"{}\"}}", "x".repeat(MAX_DOCUMENT_BYTES));
+    let lines = [
+        b"{oops",
+        &b"\"caf\xe9\""[..],
+        long.as_bytes(),
+        br#"{"content":"a","extractor":"other"}"#,
+        br#"{"id":5,"content":"ok"}"#,
+    ];
+    let rows = rows(&[("in.jsonl", &lines.join(&b'\n'))]);
+    for (row, expected) in rows.iter().zip([
+        "in.jsonl:1: not a JSON",
+        "in.jsonl:2: not UTF-8",
+        "in.jsonl:3: larger",
+        "in.jsonl:4: the row names",
+        "5=ok",
+    ]) {
+        assert!(row.starts_with(expected), "{row}");
+    }
+    assert_eq!(rows.len(), 5);
+}
+
+#[test]
+fn a_directory_gives_one_job_for_each_document_under_its_relative_path() {
+    let rows = rows(&[
+        ("b/note.txt", b"one\r\ntwo\r\n"),
+        ("a", b"plain"),
+        (".hidden", b"x"),
+        ("c.pdf", b"%PDF"),
+        ("d.json", b"[\n{\"id\": 1, \"content\": \"x\"},\n\"y\"]"),
+    ]);
+    assert_eq!(rows[..4], ["a=plain", "b/note.txt=one\ntwo", "c.pdf=c.pdf of 4 bytes", "1=x"]);
+    assert!(rows[4].ends_with("=y") && rows.len() == 5, "{rows:?}");
+}
+
+#[test]
+fn a_table_as_people_save_it_gives_the_same_jobs() {
+    let clean = "id,content,note\n007,\"Zoë, \"\"hi\"\"\nthere\",x\n2,b,\n";
+    let utf16: Vec<u8> = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let with = |mark: &str| clean.replace(", ", "¤").replace(',', mark).replace('¤', ", ");
+    let forms = [
+        clean.into(),
+        format!("\u{feff}{}", clean.replace('\n', "\r\n")),
+        with(";"),
+        with("\t"),
+        format!("sep=;\n{}", with(";")),
+        format!("Tickets, June\n\n,,\n{clean},,\n\n"),
+        clean.replace("id,content", " ID , Content"),
+        clean.replace("note\n", "note,,\n").replace("x\n", "x,,\n"),
+    ];
+    let zipped = zstd::encode_all(clean.as_bytes(), 1).unwrap();
+    let files =
+        forms.map(|text| ("in.csv", text.into_bytes())).into_iter().chain([("in.CSV", utf16), ("in.csv.zst", zipped)]);
+    for (name, bytes) in files {
+        assert_eq!(rows(&[(name, &bytes)]), ["007=Zoë, \"hi\"\nthere", "2=b"], "{}", String::from_utf8_lossy(&bytes));
+    }
+}
+
+#[test]
+fn columns_are_chosen_by_name_and_a_row_without_a_content_column_is_the_input() {
+    let columns = |content: &str| Columns {
+        id: Some("key".into()),
+        content: Some(content.into()),
+        keep: vec!["team".into()],
+        sheet: None,
+    };
+    let files: [(&str, &[u8]); 2] =
+        [("a.csv", b"Key,Body,Team\n1,hi,red"), ("b.jsonl", br#"{"KEY": 2, "body": "ho", "team": 5}"#)];
+    assert_eq!(rows_with(columns("body"), &files), [r#"1=hi{"team":"red"}"#, r#"2=ho{"team":5}"#]);
+    assert!(rows_with(columns("text"), &files[..1])[0].contains("no column `text`; expected one of Key, Body, Team"));
+    assert_eq!(rows(&[("a.csv", b"ID;subject\n1;hi")]), [r#"1={"id":"1","subject":"hi"}"#]);
+}
+
+#[test]
+fn a_broken_table_row_is_named_and_never_taken_for_a_document() {
+    let rows = rows(&[("in.csv", b"id,content\n1,one, two\n2,caf\xe9\n3,fine\n4,\"never closed\n5,five\n")]);
+    let expected =
+        ["in.csv:2: the row has 3 cells", "in.csv:3: not UTF-8", "3=fine", "in.csv: a quote on line 5 is never closed"];
+    assert!(rows.len() == 4 && rows.iter().zip(expected).all(|(row, expected)| row.starts_with(expected)), "{rows:?}");
+}
