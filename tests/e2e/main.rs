@@ -1,18 +1,25 @@
 //! The real `fieldmill` binary against real RabbitMQ and Redis. Only the model provider is a fake.
 
+mod api;
+mod browser;
 mod connections;
 mod control;
+mod cost;
 mod dead_letters;
+mod documents;
 mod fleet;
 mod library;
 mod limits;
 #[cfg(feature = "local")]
 mod local;
+mod pages;
 mod producers;
+mod provider_batches;
 mod providers;
 mod run;
 mod streams;
 mod survival;
+mod tables;
 mod telemetry;
 
 use fieldmill_tests::{Act, Call};

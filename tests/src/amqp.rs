@@ -19,6 +19,7 @@ pub struct Amqp {
 pub struct Received {
     pub routing_key: String,
     pub correlation_id: Option<String>,
+    pub traceparent: Option<String>,
     pub body: Value,
 }
 
@@ -96,6 +97,11 @@ impl Amqp {
             self.runtime.block_on(self.channel.basic_get(queue.into(), BasicGetOptions { no_ack: true })).unwrap()?;
         Some(Received {
             routing_key: message.routing_key.to_string(),
+            traceparent: message
+                .properties
+                .headers()
+                .as_ref()
+                .and_then(|headers| Some(headers.inner().get("traceparent")?.as_long_string()?.to_string())),
             correlation_id: message.properties.correlation_id().as_ref().map(ToString::to_string),
             body: serde_json::from_slice(&message.data).unwrap(),
         })

@@ -2,13 +2,18 @@
 
 mod amqp;
 pub mod chaos;
+mod chromium;
 mod fake;
+pub mod files;
 mod process;
 mod project;
 mod services;
+mod web;
 
 pub use amqp::{Amqp, Received};
-pub use fake::{Act, Api, Bill, Call, Fake, Finish, Limits};
-pub use process::{Process, eventually, free_port, http_get};
+pub use chromium::Chromium;
+pub use fake::{Act, Api, BatchPlan, Bill, Call, Fake, Finish, Limits};
+pub use process::{Process, eventually, free_port, http, http_get};
 pub use project::{Finished, Project, TICKET_EXTRACTOR, WorkerProcess};
 pub use services::{Addresses, Rabbit, Redis};
+pub use web::{Server, Site, Visit};

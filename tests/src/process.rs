@@ -94,8 +94,18 @@ pub fn free_port() -> u16 {
 
 /// The status and body from a loopback port, if it answers.
 pub fn http_get(port: u16, path: &str) -> Option<(u16, String)> {
+    http(port, &format!("GET {path}"), &[], "")
+}
+
+/// `line` is the method and the path.
+pub fn http(port: u16, line: &str, headers: &[&str], body: &str) -> Option<(u16, String)> {
     let (mut stream, mut response) = (TcpStream::connect(("127.0.0.1", port)).ok()?, String::new());
-    write!(stream, "GET {path} HTTP/1.0\r\n\r\n").ok()?;
+    let host = format!("Host: 127.0.0.1:{port}");
+    let own_host = (!headers.iter().any(|header| header.starts_with("Host"))).then_some(host.as_str());
+    let headers: String = headers.iter().copied().chain(own_host).flat_map(|header| [header, "\r\n"]).collect();
+    stream
+        .write_all(format!("{line} HTTP/1.0\r\n{headers}Content-Length: {}\r\n\r\n{body}", body.len()).as_bytes())
+        .ok()?;
     stream.read_to_string(&mut response).ok()?;
     Some((response.split(' ').nth(1)?.parse().ok()?, response.split_once("\r\n\r\n")?.1.to_owned()))
 }

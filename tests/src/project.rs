@@ -81,6 +81,7 @@ impl Project {
         project.write("ticket.yaml", TICKET_EXTRACTOR);
         project.settings("");
         project.set("FIELDMILL_CONFIG", "settings.toml").set("FIELDMILL_NAMESPACE", &namespace);
+        project.set("FIELDMILL_DATA__DIR", ".data");
         // Nothing listens on this port, so a test that should need no service fails if it tries one.
         project.use_services(&Addresses { amqp: "amqp://127.0.0.1:1".into(), redis: "redis://127.0.0.1:1".into() });
         project

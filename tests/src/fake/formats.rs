@@ -62,6 +62,29 @@ impl Call {
         })
     }
 
+    pub(super) fn is_flex(&self) -> bool {
+        self.body["service_tier"] == "flex"
+    }
+
+    /// The media type of each image or PDF in the first message, in the form that the API documents.
+    pub fn scans(&self) -> Vec<&str> {
+        let turns = self.body["messages"].as_array().or(self.body["contents"].as_array());
+        let first = turns.into_iter().flatten().find(|turn| turn["role"] == "user");
+        let parts = first.and_then(|turn| turn["content"].as_array().or(turn["parts"].as_array()));
+        (parts.into_iter().flatten())
+            .filter_map(|part| match self.api {
+                Api::Anthropic => part["source"]["media_type"].as_str(),
+                Api::Gemini => part["inlineData"]["mimeType"].as_str(),
+                _ => part["image_url"]["url"]
+                    .as_str()
+                    .or(part["file"]["file_data"].as_str())?
+                    .strip_prefix("data:")?
+                    .split(';')
+                    .next(),
+            })
+            .collect()
+    }
+
     pub fn output_cap(&self) -> Option<u64> {
         ["/max_tokens", "/max_completion_tokens", "/generationConfig/maxOutputTokens"]
             .iter()
@@ -79,15 +102,18 @@ pub(super) fn read(path: &str, bytes: &[u8]) -> Option<Call> {
         "/v1/messages" => Api::Anthropic,
         _ => gemini_model.map(|_| Api::Gemini)?,
     };
-    let (turns, text) = if api == Api::Gemini { ("contents", "/parts/0/text") } else { ("messages", "/content") };
-    let asked: Vec<&str> = body[turns]
+    let (turns, text) = if api == Api::Gemini { ("contents", "parts") } else { ("messages", "content") };
+    let asked: Vec<String> = body[turns]
         .as_array()?
         .iter()
         .filter(|turn| turn["role"] == "user")
-        .filter_map(|turn| turn.pointer(text)?.as_str())
+        .map(|turn| match &turn[text] {
+            Value::Array(parts) => parts.iter().filter_map(|part| part["text"].as_str()).collect(),
+            whole => whole.as_str().unwrap_or_default().to_owned(),
+        })
         .collect();
     let (model, document, turn) =
-        (gemini_model.or(body["model"].as_str())?.to_owned(), (*asked.first()?).to_owned(), asked.len());
+        (gemini_model.or(body["model"].as_str())?.to_owned(), asked.first()?.clone(), asked.len());
     Some(Call { api, model, document, turn, seen: 0, body })
 }
 
@@ -117,8 +143,9 @@ pub(super) fn valid_answer(call: &Call) -> Value {
     call.schema().map_or_else(|| json!({"topic": "billing", "summary": text}), |schema| instance(schema, &text))
 }
 
-pub(super) fn write(api: Api, text: &str, finish: Finish, counts: &Counts, nanos: u64) -> Value {
+pub(super) fn write(call: &Call, text: &str, finish: Finish, counts: &Counts, nanos: u64) -> Value {
     let Counts { input, cached, output, reasoning } = *counts;
+    let api = call.api;
     match api {
         Api::Anthropic => json!({
             "type": "message",
@@ -144,7 +171,7 @@ pub(super) fn write(api: Api, text: &str, finish: Finish, counts: &Counts, nanos
             if api == Api::OpenRouter {
                 usage["cost"] = (nanos as f64 / 1e9).into();
             }
-            json!({"id": "c", "object": "chat.completion", "created": 1, "model": "as-served",
+            json!({"id": "c", "object": "chat.completion", "created": 1, "model": "as-served", "service_tier": call.body["service_tier"],
                    "choices": [{"index": 0, "message": message, "finish_reason": (["stop", "length", "stop"][finish as usize])}], "usage": usage})
         }
     }

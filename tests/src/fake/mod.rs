@@ -1,5 +1,6 @@
 //! A model provider over real HTTP that keeps its own bill, enforces limits and misbehaves on request.
 
+mod batches;
 mod formats;
 mod refusals;
 
@@ -10,8 +11,9 @@ use std::time::{Duration, Instant};
 use axum::Router;
 use axum::body::{Body, Bytes};
 use axum::extract::{DefaultBodyLimit, State};
-use axum::http::{HeaderMap, Response, Uri};
+use axum::http::{HeaderMap, Method, Response, Uri};
 use axum::serve::ListenerExt;
+pub use batches::BatchPlan;
 pub use formats::{Api, Finish};
 use serde_json::{Value, json};
 
@@ -97,12 +99,16 @@ pub struct Bill {
     pub refused: u64,
     pub in_flight: u64,
     pub most_in_flight: u64,
+    /// Billionths of a dollar taken off for flex and batch calls.
+    pub discount: u64,
+    pub batches: u64,
 }
 
 impl Bill {
     pub fn nanos(&self) -> u64 {
         let (input, cached, output) = NANOS_PER_TOKEN;
         (self.input_tokens - self.cached_tokens) * input + self.cached_tokens * cached + self.output_tokens * output
+            - self.discount
     }
 
     /// Checks a `usage` object against this bill, to the token and the billionth of a dollar.
@@ -142,6 +148,9 @@ struct Books {
     /// A third of the input is cached, and some of the output is reasoning.
     has_details: bool,
     key: Option<String>,
+    batches: Vec<batches::Batch>,
+    files: Vec<String>,
+    batch_plan: BatchPlan,
 }
 
 struct Shared {
@@ -166,6 +175,9 @@ impl Fake {
             calls: Vec::new(),
             has_details: false,
             key: None,
+            batches: Vec::new(),
+            files: Vec::new(),
+            batch_plan: BatchPlan::default(),
         };
         let shared = Arc::new(Shared { books: Mutex::new(books), is_released: tokio::sync::watch::Sender::new(false) });
         let socket = tokio::net::TcpSocket::new_v4().unwrap();
@@ -230,6 +242,10 @@ impl Fake {
         self.books().limits = limits;
     }
 
+    pub fn plan_batches(&self, plan: BatchPlan) {
+        self.books().batch_plan = plan;
+    }
+
     pub fn bill_details(&self) {
         self.books().has_details = true;
     }
@@ -261,8 +277,14 @@ impl Drop for Flight<'_> {
     }
 }
 
-async fn answer(State(shared): State<Arc<Shared>>, uri: Uri, headers: HeaderMap, bytes: Bytes) -> Response<Body> {
-    let (response, delay, is_held) = shared.books.lock().unwrap().handle(uri.path(), &headers, &bytes);
+async fn answer(
+    State(shared): State<Arc<Shared>>,
+    method: Method,
+    uri: Uri,
+    headers: HeaderMap,
+    bytes: Bytes,
+) -> Response<Body> {
+    let (response, delay, is_held) = shared.books.lock().unwrap().handle(&method, uri.path(), &headers, &bytes);
     let _flight = Flight(&shared);
     if !delay.is_zero() {
         tokio::time::sleep(delay).await;
@@ -273,21 +295,44 @@ async fn answer(State(shared): State<Arc<Shared>>, uri: Uri, headers: HeaderMap,
     response
 }
 
+struct Played {
+    status: u16,
+    headers: Vec<(&'static str, String)>,
+    body: String,
+    delay: Duration,
+    is_held: bool,
+}
+
 impl Books {
     /// The response, how long to delay it, and whether to hold it.
-    fn handle(&mut self, path: &str, headers: &HeaderMap, bytes: &[u8]) -> (Response<Body>, Duration, bool) {
+    fn handle(
+        &mut self,
+        method: &Method,
+        path: &str,
+        headers: &HeaderMap,
+        bytes: &[u8],
+    ) -> (Response<Body>, Duration, bool) {
         self.bill.requests += 1;
         self.bill.in_flight += 1;
         self.bill.most_in_flight = self.bill.most_in_flight.max(self.bill.in_flight);
-        let (mut delay, mut is_held) = (Duration::ZERO, false);
-        let Some(mut call) = formats::read(path, bytes) else {
-            return (self.respond(404, &[], "no such route".into()), delay, false);
+        if let Some((status, body, is_held)) = self.handle_batch(method, path, headers, bytes) {
+            return (self.respond(status, &[], body), Duration::ZERO, is_held);
+        }
+        let Some(call) = formats::read(path, bytes) else {
+            return (self.respond(404, &[], "no such route".into()), Duration::ZERO, false);
         };
+        let is_flex = call.is_flex();
+        let Played { status, headers, body, delay, is_held } = self.play(call, headers, bytes.len(), is_flex);
+        (self.respond(status, &headers, body), delay, is_held)
+    }
+
+    fn play(&mut self, mut call: Call, headers: &HeaderMap, request_bytes: usize, is_half_price: bool) -> Played {
+        let (mut delay, mut is_held) = (Duration::ZERO, false);
         let seen = self.seen.entry(call.document.chars().take(40).collect()).or_default();
         call.seen = std::mem::replace(seen, *seen + 1);
 
         let mut act = self.refusal(&call, headers).unwrap_or_else(|| (self.behaviour)(&call));
-        let response = loop {
+        let played = loop {
             act = match act {
                 Act::After(time, next) => {
                     delay += time;
@@ -298,14 +343,14 @@ impl Books {
                     *next
                 }
                 Act::Valid => Act::text(formats::valid_answer(&call).to_string()),
-                Act::Reply(text, finish) => self.complete(&call, bytes.len(), &text, finish),
-                Act::Http { status, headers, body } => break self.respond(status, &headers, body),
+                Act::Reply(text, finish) => self.complete(&call, request_bytes, &text, finish, is_half_price),
+                Act::Http { status, headers, body } => break Played { status, headers, body, delay, is_held },
             }
         };
         if self.calls.len() < 2000 {
             self.calls.push(call);
         }
-        (response, delay, is_held)
+        played
     }
 
     fn refusal(&mut self, call: &Call, headers: &HeaderMap) -> Option<Act> {
@@ -321,7 +366,7 @@ impl Books {
         Some(Act::error(400, json!({"message": message, "type": "invalid_request_error"})))
     }
 
-    fn complete(&mut self, call: &Call, request_bytes: usize, text: &str, finish: Finish) -> Act {
+    fn complete(&mut self, call: &Call, request_bytes: usize, text: &str, finish: Finish, is_half_price: bool) -> Act {
         let (input, reasoning) = (request_bytes as u64 / 4, if self.has_details { 11 } else { 0 });
         let counts = formats::Counts {
             input,
@@ -340,6 +385,7 @@ impl Books {
             output_tokens: counts.output,
             ..Bill::default()
         };
+        self.bill.discount += if is_half_price { charge.nanos() / 2 } else { 0 };
         self.bill.calls += 1;
         self.bill.input_tokens += charge.input_tokens;
         self.bill.cached_tokens += charge.cached_tokens;
@@ -347,7 +393,7 @@ impl Books {
         Act::Http {
             status: 200,
             headers: Vec::new(),
-            body: formats::write(call.api, text, finish, &counts, charge.nanos()).to_string(),
+            body: formats::write(call, text, finish, &counts, charge.nanos()).to_string(),
         }
     }
 

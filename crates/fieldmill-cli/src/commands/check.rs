@@ -1,9 +1,9 @@
 //! `fieldmill check`: everything short of a call.
 
-use std::ops::ControlFlow;
+use std::sync::Arc;
 
-use fieldmill_core::{Checkpoint, Extractor, ExtractorRef, Framing, InputRow, Prompt, Run};
-use fieldmill_engine::{request_for, resolve_models};
+use fieldmill_core::{Checkpoint, Document, Extractor, ExtractorRef, Framing, InputRow, Job, Prompt, Run};
+use fieldmill_engine::{Sources, request_for, resolve_models};
 use fieldmill_models::{Catalog, Client, Model, ModelSettings};
 use fieldmill_tables::{FileError, Input};
 use jiff::Timestamp;
@@ -13,7 +13,9 @@ use serde_json::Value;
 use super::load_extractor;
 use crate::args::Check;
 use crate::error::{Ending, Error};
+use crate::progress::Progress;
 use crate::report::{print, print_json, say};
+use crate::rows::Rows;
 use crate::settings::Settings;
 
 const MAX_PROBLEMS_SHOWN: u64 = 20;
@@ -39,7 +41,7 @@ struct Preview {
     body: Value,
 }
 
-pub fn check(args: &Check, settings: &Settings) -> Result<Ending, Error> {
+pub async fn check(args: &Check, settings: &Settings) -> Result<Ending, Error> {
     let catalog = settings.catalog()?;
     let extractor = load_extractor(&args.extractor, &args.overrides, &catalog)?;
     let model = resolve_models(&catalog, &extractor).map_err(FileError::at(&args.extractor))?.swap_remove(0);
@@ -84,7 +86,7 @@ pub fn check(args: &Check, settings: &Settings) -> Result<Ending, Error> {
     if args.input.is_empty() {
         Ok(Ending::Success)
     } else {
-        tokio::task::block_in_place(|| check_input(&input, &extractor))
+        check_input(input, Arc::new(extractor), settings.engine(&[])?.sources()).await
     }
 }
 
@@ -99,21 +101,38 @@ fn preview(extractor: &Extractor, model: &Model) -> Preview {
     Preview { model: model.key(), url, is_native, obstacle, body: serde_json::from_slice(&body).unwrap_or_default() }
 }
 
-fn check_input(input: &Input, extractor: &Extractor) -> Result<Ending, Error> {
-    let (mut rows, mut problems) = (0u64, 0);
-    input.read(|row| {
+/// Documents that are elsewhere, such as at a URL, are not fetched.
+async fn check_input(input: Input, extractor: Arc<Extractor>, sources: &Sources) -> Result<Ending, Error> {
+    let mut progress = Progress::new("checked");
+    let (mut rows, mut count, mut problems) = (Rows::read(input, None, &progress), 0u64, 0);
+    while let Some(row) = rows.next_page(1).await.pop() {
         let problem = match &row {
             InputRow::Bad { refusal, .. } => Some(refusal.failure.message.clone()),
             InputRow::Job { job, place } => {
-                let run = Run::new(extractor, job, Checkpoint::default(), Timestamp::now());
-                run.checkpoint().failure().map(|failure| format!("{place}: {}", failure.message))
+                problem_with(job, &extractor, sources).await.map(|problem| format!("{place}: {problem}"))
             }
         };
-        rows += 1;
+        count += 1;
         problems += u64::from(problem.is_some());
         problem.filter(|_| problems <= MAX_PROBLEMS_SHOWN).into_iter().for_each(say);
-        ControlFlow::Continue(())
-    })?;
-    say(format_args!("{rows} documents, {problems} of which would fail before any call."));
+        progress.update(count, None);
+    }
+    drop(progress);
+    rows.close()?;
+    say(format_args!("{count} documents, {problems} of which would fail before any call."));
     Ok(Ending::failed_if(problems > 0))
+}
+
+async fn problem_with(job: &Job, extractor: &Arc<Extractor>, sources: &Sources) -> Option<String> {
+    let reading = match job.document {
+        Document::Content(_) | Document::Input(_) | Document::File(_) => Some(sources.read(job, extractor).await),
+        _ => None,
+    };
+    let mut run = Run::new(extractor, job, Checkpoint::default(), Timestamp::now());
+    match reading.as_ref().filter(|_| !run.checkpoint().is_final()) {
+        Some(Ok(reading)) => run.handle_reading(reading, Timestamp::now()),
+        Some(Err(error)) => return Some(error.to_string()),
+        None => {}
+    }
+    run.checkpoint().failure().map(|failure| failure.message.clone())
 }

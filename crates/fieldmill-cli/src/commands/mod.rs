@@ -32,7 +32,7 @@ use crate::telemetry::Telemetry;
 pub async fn dispatch(command: Command, settings: &Settings, telemetry: &Telemetry) -> Result<Ending, Error> {
     match command {
         Command::Run(args) => run::run(args, settings).await,
-        Command::Check(args) => check::check(&args, settings),
+        Command::Check(args) => check::check(&args, settings).await,
         Command::Worker => services::work(settings, telemetry.registry.clone()).await,
         Command::Serve => services::serve(settings, telemetry.registry.clone()).await,
         Command::Mcp => Ok(fieldmill_server::serve_mcp(settings.engine(&[])?).await.map(|()| Ending::Success)?),

@@ -72,7 +72,10 @@ impl<'a> Filler<'a> {
                 [] => return None,
                 _ if list_item.is_some() => values.into(),
                 [_, _, ..] if field.meaning() == Meaning::Author && source != FieldSource::CssHeuristic => {
-                    values.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(", ").into()
+                    let is_other = |name: &&str| places.region.is_none_or(|region| !region.is_site(name));
+                    let names = || values.iter().filter_map(Value::as_str);
+                    let people: Vec<&str> = names().filter(is_other).collect();
+                    if people.is_empty() { names().next().into() } else { people.join(", ").into() }
                 }
                 [first, ..] => first.clone(),
             };
@@ -91,7 +94,7 @@ impl<'a> Filler<'a> {
                 };
                 let guessed = || convert((FieldSource::CssHeuristic, guess::guess(region?, field, &self.converter)));
                 let shown_instead = || {
-                    let shown = guess::shown_instead(region?, field, &declared.as_ref()?.1)?;
+                    let shown = guess::shown_instead(region?, field, declared.as_ref()?)?;
                     convert((FieldSource::CssHeuristic, vec![shown]))
                 };
                 shown_instead().or(declared).or_else(labelled).or_else(guessed)?
@@ -105,6 +108,7 @@ impl<'a> Filler<'a> {
         let is_keywords = is_list && field.paths().any(|path| path == "keywords");
         let split = |raw: Value| match raw {
             Value::String(text) if is_keywords => text.split(',').map(Value::from).collect(),
+            Value::String(text) if field.meaning() == Meaning::Author => vec![guess::without_lead_in(&text).into()],
             other => vec![other],
         };
         let is_name = |value: &Value| field.meaning() != Meaning::Author || value.as_str().is_none_or(guess::is_person);

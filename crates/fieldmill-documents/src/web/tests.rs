@@ -1,1 +1,124 @@
+use fieldmill_core::Job;
+use serde_json::json;
 
+use super::*;
+
+const PRODUCT: &str = "schema: {name: {type: string}, price: {type: number}, sku: {type: string, required: false}}";
+const ARTICLE: &str = "schema: {title: {type: string}, author: {type: string}, date: {type: string, format: date}}";
+
+fn read(extractor: &str, html: &str) -> Result<Reading<'static>, Failure> {
+    let extractor = Extractor::parse(extractor, None).unwrap();
+    read_page(html, Some("https://shop.example/stools/"), &extractor, &extractor.page_options(&Job::from("")))
+}
+
+fn fast(extractor: &str, html: &str) -> Value {
+    let mode = if extractor.contains("mode:") { "" } else { "mode: fast\n" };
+    let Ok(Reading::Found(found)) = read(&format!("{mode}{extractor}"), html) else { panic!("no findings") };
+    found.output
+}
+
+fn json_ld(block: &str) -> String {
+    format!("<script type='application/ld+json'>{block}</script>")
+}
+
+#[test]
+fn each_block_of_json_ld_is_recovered_on_its_own() {
+    let block = r#"{"@type": "Product", "name": "Oak &amp; ash", "offers": {"price": "40.50"}}"#;
+    for damaged in [
+        format!("//<![CDATA[\n{block}\n//]]>"),
+        format!("<!--{block}-->"),
+        format!("{block};"),
+        block.replace("Oak ", "Oak\n"),
+        block.replace("}}", "},}"),
+    ] {
+        assert_eq!(
+            fast(PRODUCT, &(json_ld("{broken") + &json_ld(&damaged))),
+            json!({"name": "Oak & ash", "price": 40.5}),
+            "{damaged}"
+        );
+    }
+}
+
+#[test]
+fn the_main_entity_wins_over_the_site_its_breadcrumbs_and_related_products() {
+    let product = |name: &str, price: u32| json!({"@type": "Product", "name": name, "offers": {"price": price}});
+    let graph = json!({"@graph": [{"@type": "Organization", "name": "Lind"}, {"@type": "BreadcrumbList", "name": "Home"}, product("Pine bench", 90), product("Oak stool", 40)]});
+    assert_eq!(
+        fast(PRODUCT, &format!("{}<h1>Oak stool</h1>", json_ld(&graph.to_string()))),
+        json!({"name": "Oak stool", "price": 40})
+    );
+}
+
+#[test]
+fn microdata_rdfa_and_opengraph_fill_the_same_schema() {
+    for html in [
+        "<div itemscope itemtype='https://schema.org/Product'><b itemprop=name>Stool</b><p itemprop=offers itemscope><meta itemprop=price content=40></p></div>",
+        "<div vocab='https://schema.org/' typeof=Product><b property=name>Stool</b><p property=offers typeof=Offer><i property=price>40</i></p></div>",
+        "<meta property=og:title content=Stool><meta property=product:price:amount content=40>",
+    ] {
+        assert_eq!(fast(PRODUCT, html), json!({"name": "Stool", "price": 40}), "{html}");
+    }
+}
+
+#[test]
+fn a_layout_gives_the_current_price_in_the_page_s_language() {
+    let html = "<html lang=de><h1>Hocker</h1><del class=price>1.499,00 €</del><p class=price>1.299 €</p><p>zzgl. Versand 4,90 €</p>\
+        <p>Artikelnummer: H-2041</p><div class=related><p class=price>20,00 €</p></div>";
+    assert_eq!(fast(PRODUCT, html), json!({"name": "Hocker", "price": 1299, "sku": "H-2041"}));
+}
+
+#[test]
+fn an_article_s_byline_outranks_the_site_s_name() {
+    let html = "<meta property=og:site_name content='Valley Post'><meta name=author content='Valley Post'>\
+        <h1>The bridge opens again</h1><p>By Mara Voss | 3 March 2026</p><p>It was shut on 1 May 2024.</p>";
+    assert_eq!(
+        fast(ARTICLE, html),
+        json!({"title": "The bridge opens again", "author": "Mara Voss", "date": "2026-03-03"})
+    );
+}
+
+#[test]
+fn a_listing_has_all_of_the_real_items_and_none_of_the_navigation() {
+    let menu: String = (0..90).map(|number| format!("<li><a href='/c{number}'>Category {number}</a>")).collect();
+    let cards: String = (1..=70)
+        .map(|number| format!("<li class=card><h3>Stool {number}</h3><span class=price>${number}</span>"))
+        .collect();
+    let rows: String = (1..=70).map(|number| format!("<tr><td>${number}<td>oak<td>Stool {number}")).collect();
+    let wanted: Value = (1..=70).map(|number| json!({"name": format!("Stool {number}"), "price": number})).collect();
+    for items in [format!("<ul>{cards}</ul>"), format!("<table><tr><th>Price<th>Wood<th>Name{rows}</table>")] {
+        assert_eq!(fast(&format!("{PRODUCT}\nmultiple: true"), &format!("<ul>{menu}</ul>{items}")), wanted);
+    }
+}
+
+#[test]
+fn selectors_labels_nesting_and_addresses_are_followed() {
+    let schema = "mode: standard\nschema: {type: object, properties: {weight: {type: number}, photo: {type: string, format: uri, x-selector: .shot},\
+        reviews: {type: array, x-selector: .review, items: {type: object, properties: {stars: {type: integer, x-selector: b}}}}}}";
+    let html = "<dl><dt>Weight<dd>4.5</dl><img class=shot src=a.png><p class=review><b>5</b><p class=review><b>3</b>";
+    assert_eq!(
+        fast(schema, html),
+        json!({"weight": 4.5, "photo": "https://shop.example/stools/a.png", "reviews": [{"stars": 5}, {"stars": 3}]})
+    );
+}
+
+#[test]
+fn a_block_page_gives_nothing_and_a_deep_page_is_refused() {
+    assert_eq!(fast(PRODUCT, "<title>Access Denied</title><h1>Access Denied</h1>"), Value::Null);
+    assert!(read(PRODUCT, &"<div>".repeat(200_000)).is_err());
+    assert!(read(&format!("{PRODUCT}\nselector: '#none'"), "<p>text").is_err());
+}
+
+#[test]
+fn semantic_mode_ranks_any_script_and_keeps_to_its_bound() {
+    let filler = "<h2>Other</h2><p>Nothing of interest stands in this paragraph at all.</p>".repeat(300);
+    let html = format!("{filler}<h2>配送</h2><p>東京への送料は無料です。</p>{filler}");
+    let Ok(Reading::Passages(chunk)) = read("mode: semantic\nquery: 送料\nmaxChars: 200", &html) else {
+        panic!("no chunk")
+    };
+    assert!(chunk.text.contains("送料は無料") && chunk.text.chars().count() <= 200, "{}", chunk.text);
+}
+
+#[test]
+fn a_page_is_read_in_its_own_encoding() {
+    assert!(decode_html(b"<meta charset=windows-1251><p>\xd1\xf2\xf3\xeb", None).ends_with("Стул"));
+}

@@ -64,7 +64,7 @@ static CONCEPTS: [Concept; 31] = {
         concept(Plain, "reviewcount ratingcount reviews reviewscount numberreviews numreviews",
             "aggregateRating.reviewCount aggregateRating.ratingCount reviewCount ratingCount", ""),
         concept(Author, "author authorname creator byline writer autor auteur", "author creator",
-            "author article:author citation_author dc.creator dcterms.creator parsely-author sailthru.author byl"),
+            "author article:author og:article:author citation_author dc.creator dcterms.creator parsely-author sailthru.author byl"),
         concept(Published, "date published publisheddate datepublished publicationdate datepublication publishdate publishedtime pubdate \
                 posted dateposted posteddate created datecreated datum",
             "datePublished dateCreated datePosted uploadDate startDate date dateModified",

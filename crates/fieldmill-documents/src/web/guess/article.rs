@@ -2,7 +2,8 @@
 
 use std::sync::LazyLock;
 
-use fieldmill_core::spelling::find_dates;
+use fieldmill_core::FieldSource;
+use fieldmill_core::spelling::{find_dates, name_words};
 use regex::Regex;
 
 use super::{Region, has_any};
@@ -11,14 +12,14 @@ use crate::web::page::Node;
 
 /// A byline or a date stands within this much text of the heading, if it is not marked as one.
 const NEAR_BYTES: usize = 700;
-const BY: &str = "written by|posted by|published by|geschrieben von|veröffentlicht von|verfasst von|text von|by|von|par|por|di|door|autor(?:in)?|author|auteur|text";
+const BY: &str = "written by|posted by|published by|words by|(?:ein )?(?:artikel|beitrag) von|herausgeber|escrito por|écrit par|geschrieben von|veröffentlicht von|verfasst von|text von|by|von|par|por|di|door|autor(?:in)?|author|auteur|text";
 
 static LEAD_IN: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(&format!(r"(?i)^(?:.{{0,60}}?[ \n])??(?:{BY})[: \n]+")).expect("the pattern is valid"));
 static BYLINE: LazyLock<Regex> = LazyLock::new(|| {
     let name = r"[A-ZÀ-Ž][A-Za-zÀ-ž'’.-]+(?: (?:[A-ZÀ-Ž][A-Za-zÀ-ž'’.-]+|van|von|de)){1,3}";
     Regex::new(&format!(
-        r"(?m)(?:^|[0-9|·•,–-] )(?i:{BY}):?[ \n]({name}(?: (?:and|und|et|&) {name})?) ?(?:$|[,|·•(–-]|am |on |[0-9])"
+        r"(?m)(?:^|[0-9|·•,–-] )(?i:{BY}):?[ \n\u{{a0}}]+({name}(?: (?:and|und|et|&) {name})?)(?:[ \u{{a0}}]?(?:$|[,|·•(–-]|am |on |[0-9])|[ \u{{a0}}]{{2}})"
     ))
     .expect("the pattern is valid")
 });
@@ -34,12 +35,38 @@ pub fn is_person(text: &str) -> bool {
         && !text.starts_with(['/', '@'])
 }
 
+/// A name without a "By" before it.
+pub fn without_lead_in(name: &str) -> &str {
+    LEAD_IN
+        .find(name)
+        .filter(|lead_in| lead_in.as_str().split_whitespace().count() == 1)
+        .map_or(name, |lead_in| &name[lead_in.end()..])
+}
+
+/// The main heading, if `declared` is the same title as it was worded for search engines.
+pub(super) fn reworded_heading(region: &Region<'_>, declared: &str) -> Option<String> {
+    let heading = plain(region.heading.filter(|heading| heading.is("h1"))?.text());
+    let (shown, stated) = (name_words(&heading), name_words(declared));
+    let shared = shown.iter().filter(|word| stated.contains(word)).count();
+    (heading != declared && shown.len() >= 3 && shared * 2 >= stated.len()).then_some(heading)
+}
+
+/// A byline, where the page declares only the site, a part of the name, or the one author of all its pages.
+pub(super) fn author_instead(region: &Region<'_>, declared: &str, source: FieldSource) -> Option<String> {
+    let shown = author(region).filter(|shown| shown != declared && !region.is_site(shown))?;
+    let is_fuller = !declared.contains(' ') && shown.starts_with(declared);
+    (region.is_site(declared)
+        || is_fuller
+        || (source == FieldSource::Meta && !shown.contains(declared) && !declared.contains(&shown)))
+    .then_some(shown)
+}
+
 pub(super) fn author(region: &Region<'_>) -> Option<String> {
     let marked = region.named(|node, naming| {
         let is_profile = node.is("a")
             && node.attr("href").is_some_and(|href| has_any(href, "/author/ /autor/ /auteur/ /authors/ /autoren/"));
         is_profile
-            || (has_any(naming, "author autor auteur byline writer")
+            || (has_any(naming, "author autor auteur byline writer contributor poster")
                 && !has_any(naming, "bio avatar image photo descr label date title"))
     });
     let name_in = |node: Node<'_>| {
@@ -52,7 +79,22 @@ pub(super) fn author(region: &Region<'_>) -> Option<String> {
         let is_label = LEAD_IN.is_match(&format!("{name} ")) && !name.contains(' ');
         (is_person(name) && name.split(' ').count() <= 7 && !is_label).then(|| name.to_owned())
     };
-    marked.into_iter().find_map(name_in).or_else(|| Some(BYLINE.captures(near_heading(region))?[1].to_owned()))
+    let stated = |text: &str| Some(BYLINE.captures(text)?[1].to_owned());
+    // Further off, only a line of its own is a byline.
+    let in_any_line = || {
+        region
+            .named(|node, _| {
+                node.text().len() < 100
+                    && node.lineage().nth(1).is_none_or(|above| !above.is("p") || above.text().len() < 100)
+            })
+            .into_iter()
+            .find_map(|node| stated(node.text()))
+    };
+    let by_heading = near_heading(region).lines().take(6).collect::<Vec<_>>().join("\n");
+    stated(&by_heading)
+        .or_else(|| marked.into_iter().find_map(name_in))
+        .or_else(|| stated(near_heading(region)))
+        .or_else(in_any_line)
 }
 
 fn near_heading<'a>(region: &Region<'a>) -> &'a str {

@@ -56,18 +56,15 @@ pub(super) fn gtin(region: &Region<'_>) -> Option<String> {
     GTIN.captures_iter(region.node.text()).map(|found| found[1].to_owned()).find(|code| is_checked(code))
 }
 
-/// A code in the page's address, if the page also hands it to a form or a script as a product's.
+/// A code in the page's address, if the page also hands it to a form or a script.
 pub(super) fn from_address(region: &Region<'_>) -> Option<String> {
     let address = region.node.page.base.as_ref().filter(|_| region.is_whole_page)?;
     let words =
         address[url::Position::BeforePath..url::Position::AfterQuery].split(|c: char| !c.is_ascii_alphanumeric());
     let is_code = |word: &&str| word.len() >= 5 && word.bytes().filter(u8::is_ascii_digit).count() >= 3;
     let is_stated = |code: &&str| {
-        let is_id = |name: &str| {
-            ["id", "sku", "code", "product", "item"].iter().any(|word| name.to_ascii_lowercase().contains(word))
-        };
         region.node.all().any(|node| {
-            node.attrs().any(|(name, value)| value == *code && (is_id(name) || node.attr("name").is_some_and(is_id)))
+            node.attrs().any(|(name, value)| value == *code && (name.starts_with("data-") || name == "value"))
         })
     };
     words.filter(is_code).take(8).filter(is_stated).last().map(str::to_owned)

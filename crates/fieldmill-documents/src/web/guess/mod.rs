@@ -6,9 +6,10 @@ mod price;
 
 use std::cell::OnceCell;
 
+use fieldmill_core::FieldSource;
 use serde_json::Value;
 
-pub(super) use article::is_person;
+pub(super) use article::{is_person, without_lead_in};
 pub(super) use price::price_text;
 
 use super::convert::{Converter, plain, truth};
@@ -106,13 +107,15 @@ impl<'a> Region<'a> {
         Self { node, is_whole_page: true, heading: heading.map(|(_, heading)| heading), site, pairs: OnceCell::new() }
     }
 
+    /// Whether a name is the site's own, or a form of it.
+    pub fn is_site(&self, name: &str) -> bool {
+        let name = squash(name);
+        self.site.iter().any(|site| name.starts_with(site) || (name.len() > 3 && site.starts_with(&name)))
+    }
+
     /// A title without the site's name before or after it.
     pub fn bare_title(&self, title: &str) -> String {
         let heading = self.heading.map(|heading| squash(heading.text()));
-        let is_site = |part: &str| {
-            let part = squash(part);
-            self.site.iter().any(|site| part.starts_with(site) || (part.len() > 3 && site.starts_with(&part)))
-        };
         if !self.is_whole_page || heading == Some(squash(title)) {
             return title.to_owned();
         }
@@ -130,7 +133,7 @@ impl<'a> Region<'a> {
         let by_site = || {
             let at_end = cuts
                 .first()
-                .filter(|(_, after, is_colon)| !is_colon && is_site(after) && after.len() < 50)
+                .filter(|(_, after, is_colon)| !is_colon && self.is_site(after) && after.len() < 50)
                 .map(|(before, ..)| before);
             at_end.or(cuts.last().filter(|(before, ..)| self.site.contains(&squash(before))).map(|(_, after, _)| after))
         };
@@ -254,10 +257,21 @@ pub(super) fn guess(region: &Region<'_>, field: &Wanted<'_>, converter: &Convert
     texts.into_iter().map(Value::from).collect()
 }
 
-/// A shop may declare a number of its own that it shows nowhere, and show its customers another.
-pub(super) fn shown_instead(region: &Region<'_>, field: &Wanted<'_>, declared: &Value) -> Option<Value> {
-    let declared = declared.as_str().filter(|_| field.meaning() == Meaning::Sku && region.is_whole_page)?;
-    (!region.node.text().contains(declared)).then(|| code::sku(region))?.map(Value::from)
+/// What the page shows its readers, where that outranks what it declares.
+pub(super) fn shown_instead(
+    region: &Region<'_>,
+    field: &Wanted<'_>,
+    (source, declared): &(FieldSource, Value),
+) -> Option<Value> {
+    let declared = declared.as_str().filter(|_| region.is_whole_page)?;
+    match field.meaning() {
+        // A shop may declare a number of its own, and show its customers another.
+        Meaning::Sku if !region.node.text().contains(declared) => code::sku(region),
+        Meaning::Title => article::reworded_heading(region, declared),
+        Meaning::Author => article::author_instead(region, declared, *source),
+        _ => None,
+    }
+    .map(Value::from)
 }
 
 fn title(region: &Region<'_>) -> Option<String> {
@@ -271,7 +285,19 @@ fn title(region: &Region<'_>) -> Option<String> {
         return Some(whole.unwrap_or(heading.text()).to_owned());
     }
     match region.is_whole_page {
-        true => region.node.find("title").next().map(|title| region.bare_title(title.text())),
+        true => region.node.find("title").next().map(|title| {
+            // With no heading, it is the longest piece of the title that the page also shows by itself.
+            let is_piece = |text: &&str| {
+                text.len() * 4 > title.text().len() && title.text().contains(text) && !region.is_site(text)
+            };
+            let pieces = region
+                .node
+                .all()
+                .filter(|node| node.text_range() != title.text_range())
+                .map(Node::text)
+                .filter(is_piece);
+            pieces.max_by_key(|text| text.len()).map_or_else(|| region.bare_title(title.text()), str::to_owned)
+        }),
         false => region.node.find("a").map(Node::text).find(|text| !text.is_empty()).map(str::to_owned),
     }
 }

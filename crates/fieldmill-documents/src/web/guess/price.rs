@@ -20,7 +20,7 @@ const OTHER_WORDS: &str =
     "saving save shipping delivery install month perunit per-unit unit-price unitprice total filter fee coupon point";
 /// What the text just before a number calls it.
 const OTHER_LABELS: &str = "was rrp msrp list save saving shipping delivery postage over off uvp statt versand spar livraison économi envío \
-    ahorr spedizione risparm 原價 原价";
+    ahorr spedizione risparm ex excl excluding netto ohne hors senza sin bez brez 原價 原价";
 
 static CURRENCY: LazyLock<Regex> = LazyLock::new(|| {
     let codes =
@@ -68,7 +68,11 @@ pub(super) fn price(region: &Region<'_>, converter: &Converter<'_>) -> Option<St
     let short = region.node.all().filter(|node| node.text_range().len() <= MAX_PRICE_BYTES);
     for node in short.filter(|node| node.text().bytes().any(|byte| byte.is_ascii_digit())) {
         let is_named = node.lineage().take(2).any(|node| has_any(&naming(node), PRICE_WORDS));
-        let has_currency = CURRENCY.is_match(node.text());
+        // The sign often stands just outside the number's own element.
+        let (page, range) = (&node.page.text, node.text_range());
+        let around =
+            &page[page.floor_char_boundary(range.start.saturating_sub(1))..page.ceil_char_boundary(range.end + 2)];
+        let has_currency = CURRENCY.is_match(node.text()) || (!around.contains('\n') && CURRENCY.is_match(around));
         if (!is_named && !has_currency) || node.text().contains('%') || candidates.len() >= MAX_CANDIDATES {
             continue;
         }

@@ -1,0 +1,170 @@
+//! PDFs, mail, scans, long documents, grounding and rules.
+
+use fieldmill_tests::files::{pdf, text_page};
+use fieldmill_tests::{Act, Api, Call, Project};
+use serde_json::{Value, json};
+
+use crate::{column, usages};
+
+const LEDGER: &str = "model: cheap\nchunkTokens: 1500\nschema:\n  type: object\n  required: [number, lines]\n  properties:\n    number: {type: string}\n    \
+    lines: {type: array, items: {type: object, required: [code], properties: {code: {type: string}}}}\n";
+
+/// What a careful reader would find in the part that it is shown.
+fn read_ledger(call: &Call) -> Act {
+    let words = || call.document.split_whitespace();
+    let lines: Vec<Value> =
+        words().filter(|word| word.starts_with("ITEM-")).map(|code| json!({"code": code})).collect();
+    Act::text(json!({"number": words().find(|word| word.starts_with("INV-")), "lines": lines}).to_string())
+}
+
+fn write_ledger(project: &Project, items: usize, pages: usize) -> Vec<String> {
+    let codes: Vec<String> = (0..items).map(|number| format!("ITEM-{number:04}")).collect();
+    let page = |page: usize| {
+        let lines = codes[page * items / pages..(page + 1) * items / pages]
+            .iter()
+            .map(|code| format!("{code} steel bracket, zinc plated, 4 at 2.50"));
+        Some((page == 0).then(|| "Invoice INV-77".to_owned()).into_iter().chain(lines).collect())
+    };
+    project.write("ledger.pdf", pdf(&(0..pages).map(page).collect::<Vec<_>>()));
+    project.write("ledger.yaml", LEDGER);
+    codes
+}
+
+#[test]
+fn three_hundred_pages_come_out_whole_and_a_kill_repeats_only_the_part_in_flight() {
+    let project = Project::fleet();
+    project.settings("[worker]\nlease_seconds = 2");
+    let codes = write_ledger(&project, 2000, 300);
+    project
+        .fake
+        .behave(|call| if call.document.contains("ITEM-1000") { read_ledger(call).held() } else { read_ledger(call) });
+    let worker = project.worker();
+    project.run("submit ledger.yaml ledger.pdf --batch b").exits(0);
+    fieldmill_tests::eventually("the middle", || {
+        project.fake.calls().iter().any(|call| call.document.contains("ITEM-1000")).then_some(())
+    });
+    drop(worker);
+    project.fake.release();
+    let _heir = project.worker();
+    project.until_finished("b", 1);
+    let result = project.whole_results("b", 1).remove(0);
+    assert_eq!(result["output"]["number"], "INV-77", "{}", result["error"]);
+    assert_eq!(column(result["output"]["lines"].as_array().unwrap(), "/code"), codes);
+    assert_eq!(
+        (json!(project.fake.bill().calls - 1), &project.status("b")["usage"]["unconfirmedCalls"]),
+        (result["parts"].clone(), &json!(1))
+    );
+}
+
+#[test]
+fn a_context_overflow_leads_to_splitting() {
+    let project = Project::standalone();
+    let codes = write_ledger(&project, 400, 10);
+    project.write("ledger.yaml", LEDGER.replace("chunkTokens: 1500\n", ""));
+    let too_long = Act::error(
+        400,
+        json!({"message": "This model's maximum context length is 2048 tokens.", "code": "context_length_exceeded"}),
+    );
+    project.fake.behave(move |call| if call.document.len() > 8000 { too_long.clone() } else { read_ledger(call) });
+    let rows = project.run("run ledger.yaml ledger.pdf").exits(0).rows();
+    assert_eq!(column(rows[0]["output"]["lines"].as_array().unwrap(), "/code"), codes);
+    project.fake.bill().assert_equals(usages(&rows));
+}
+
+#[test]
+fn mail_is_read_with_its_attachments_and_a_damaged_file_fails_alone() {
+    let project = Project::standalone();
+    let attached = String::from_utf8(pdf(&[text_page("Invoice 4711 is overdue, please pay it")])).unwrap();
+    project.write("in/mail.eml", format!("From: shop@example.com\r\nSubject: =?utf-8?Q?Gr=C3=BC=C3=9Fe?=\r\nContent-Type: multipart/mixed; boundary=cut\r\n\r\n--cut\r\n\r\nSee attached.\r\n\
+        --cut\r\nContent-Type: application/pdf\r\nContent-Transfer-Encoding: binary\r\nContent-Disposition: attachment; filename=a.pdf\r\n\r\n{attached}\r\n--cut--\r\n"));
+    project.write("in/torn.pdf", &attached[..300]);
+    project.write("in/torn.docx", b"PK\x03\x04\0\0 not a zip");
+    let rows = project.run("run ticket.yaml in").exits(1).rows();
+    assert_eq!(column(&rows, "/error/tag"), ["", "DocumentError", "DocumentError"]);
+    let [call] = &project.fake.calls()[..] else { panic!("one call") };
+    assert!(
+        ["Grüße", "See attached.", "Invoice 4711 is overdue"].iter().all(|text| call.document.contains(text)),
+        "{}",
+        call.document
+    );
+}
+
+#[test]
+fn a_scanned_page_goes_to_each_provider_in_its_own_form_or_is_an_error() {
+    let project = Project::standalone();
+    project.write("mixed.pdf", pdf(&[text_page("The first page has its text as text"), None]));
+    project.settings("vision = false");
+    let refused = project.run("run ticket.yaml mixed.pdf").exits(1).rows();
+    assert!(
+        refused[0]["error"]["message"].as_str().unwrap().contains("cannot see") && project.fake.bill().calls == 0,
+        "{refused:?}"
+    );
+    for api in Api::ALL {
+        project.settings(&format!("[[models]]\nprovider = 'fake-{}'\nname = 'eye'\nvision = true", api.kind()));
+        project.run(&format!("run ticket.yaml mixed.pdf --model fake-{}:eye", api.kind())).exits(0);
+        let call = project.fake.calls().pop().unwrap();
+        assert_eq!(
+            (call.api, call.scans(), call.document.contains("first page")),
+            (api, vec!["application/pdf"], true)
+        );
+    }
+}
+
+#[test]
+fn the_invoice_example_feeds_back_a_broken_rule_and_an_invented_value_and_gives_spans() {
+    let project = Project::standalone();
+    project.write("invoice.yaml", include_str!("../../examples/invoice.yaml"));
+    project.write(
+        "a.pdf",
+        pdf(&[
+            text_page("Nordlicht GmbH\nInvoice R-2041 of 3 March 2026"),
+            text_page("Lamp 1.200,00\nCable 34,50\nTotal EUR 1.234,50"),
+        ]),
+    );
+    let answer = |number: &str, cable: f64| {
+        let lines = json!([{"description": "Lamp", "amount": 1200}, {"description": "Cable", "amount": cable}]);
+        Act::text(json!({"issuer": "Nordlicht GmbH", "number": number, "date": "2026-03-03", "currency": "EUR", "lines": lines, "adjustments": [], "total": 1234.5}).to_string())
+    };
+    project.fake.play(vec![answer("R-2041", 1200.0), answer("R-2014", 34.5), answer("R-2041", 34.5)]);
+    let result = project.run("run invoice.yaml a.pdf --model cheap").exits(0).rows().remove(0);
+    let feedback = project
+        .fake
+        .calls()
+        .iter()
+        .map(|call| call.body["messages"].as_array().unwrap().last().unwrap().to_string())
+        .collect::<Vec<_>>();
+    assert!(feedback[1].contains("add up") && feedback[2].contains("R-2014"), "{feedback:?}");
+    let spans = ["/date", "/total"].map(|path| json!([result["spans"][path]["text"], result["spans"][path]["page"]]));
+    assert_eq!(spans, [json!(["3 March 2026", 1]), json!(["1.234,50", 2])]);
+}
+
+#[test]
+fn an_altered_address_is_listed_by_default() {
+    let project = Project::standalone();
+    project.write("mail.yaml", "model: cheap\nschema: {email: {type: string, format: email}}");
+    project.fake.always(r#"{"email": "ana@example.com"}"#);
+    assert_eq!(
+        project.run_with_input("run mail.yaml -", "Write to ana@example.org").exits(0).json()["ungrounded"],
+        json!(["/email"])
+    );
+}
+
+#[test]
+fn large_documents_travel_through_the_store_and_no_job_reads_outside_it() {
+    let mut project = Project::fleet();
+    project.write("big.txt", "ticket 1 ".to_owned() + &"word ".repeat(2_000_000));
+    project.write("ticket.yaml", project.read("ticket.yaml") + "query: ticket\n");
+    project.run("submit ticket.yaml big.txt --batch small").exits(1).says("store.payloads");
+
+    let store = project.path("store");
+    project.write("store/.keep", "");
+    project.set("FIELDMILL_STORE__PAYLOADS", store.to_str().unwrap());
+    project.write("outside.jsonl", json!({"id": "outside", "source": store.join("../settings.toml")}).to_string());
+    let _worker = project.worker();
+    project.run("submit ticket.yaml big.txt outside.jsonl --batch b --wait").exits(1);
+    assert_eq!(column(&project.whole_results("b", 2), "/error/tag"), ["", "FetchError"]);
+    let stored = || std::fs::read_dir(store.join(&project.namespace).join("b")).into_iter().flatten().count();
+    assert_eq!(stored(), 1);
+    project.run("delete b").exits(0);
+    assert_eq!(stored(), 0);
+}
