@@ -97,7 +97,7 @@ fn other_pages_cannot_drive_the_api_and_other_addresses_need_a_token() {
 }
 
 #[test]
-fn the_console_pauses_shows_sources_as_text_and_replays() {
+fn with_chromium_the_console_pauses_shows_sources_as_text_and_replays() {
     let project = Project::fleet();
     project.write("ticket.yaml", format!("{TICKET_EXTRACTOR}spans: true\nincludeText: true\nmaxRetries: 0\n"));
     project.write(
@@ -137,7 +137,7 @@ fn the_console_pauses_shows_sources_as_text_and_replays() {
 }
 
 #[test]
-fn the_console_asks_for_the_token_and_tries_an_extractor_with_no_broker() {
+fn with_chromium_the_console_asks_for_the_token_and_tries_an_extractor_with_no_broker() {
     let mut project = Project::standalone();
     project.fake.always(r#"{"name": "Ines", "email": "ines@example.org", "phone": null}"#);
     let server = Server::start(project.set("FIELDMILL_SERVER__TOKEN", TOKEN));

@@ -14,7 +14,7 @@ const BUILT_BY_SCRIPT: &str = "<html><title>Shop</title><body><script>document.b
     .map(([name, price]) => `<section id=${name}><h2>${name}</h2><p class=price>$${price}</p></section>`).join('')</script>";
 
 #[test]
-fn mcp_reads_a_live_tab_by_each_kind_of_scope_and_pages_a_handle() {
+fn with_chromium_mcp_reads_a_live_tab_by_each_kind_of_scope_and_pages_a_handle() {
     let site = Site::start(|_| (200, BUILT_BY_SCRIPT.into()));
     let (browser, mut project) = (Chromium::open(&site.url("/")), Project::standalone());
     project.set("FIELDMILL_BROWSER__URL", &browser.url);
@@ -75,7 +75,7 @@ fn mcp_reads_a_live_tab_by_each_kind_of_scope_and_pages_a_handle() {
 }
 
 #[test]
-fn rendering_is_off_until_the_settings_turn_it_on() {
+fn with_chromium_rendering_is_off_until_the_settings_turn_it_on() {
     let site = Site::start(|_| (200, BUILT_BY_SCRIPT.into()));
     let (browser, mut project) = (Chromium::open(&site.url("/")), Project::standalone());
     project.set("FIELDMILL_BROWSER__URL", &browser.url).set("FIELDMILL_FETCH__PRIVATE_HOSTS", "127.0.0.1");

@@ -139,6 +139,15 @@ fn the_invoice_example_feeds_back_a_broken_rule_and_an_invented_value_and_gives_
 }
 
 #[test]
+fn an_accent_is_grounded_however_it_is_encoded_and_only_if_it_is_there() {
+    let project = Project::standalone();
+    project.write("name.yaml", "model: cheap\nmaxRetries: 0\nschema: {name: {type: string, x-grounded: true}}");
+    project.fake.always(r#"{"name": "René Müller"}"#);
+    project.run_with_input("run name.yaml -", "From Rene\u{301} Mu\u{308}ller today").exits(0);
+    project.run_with_input("run name.yaml -", "From Rene Muller today").exits(1);
+}
+
+#[test]
 fn an_altered_address_is_listed_by_default() {
     let project = Project::standalone();
     project.write("mail.yaml", "model: cheap\nschema: {email: {type: string, format: email}}");

@@ -6,6 +6,7 @@ mod connections;
 mod control;
 mod cost;
 mod dead_letters;
+mod deploy;
 mod documents;
 mod fleet;
 mod library;

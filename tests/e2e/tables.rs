@@ -60,7 +60,7 @@ fn explode_gives_a_row_for_each_item() {
 }
 
 #[test]
-fn s3_is_listed_by_submit_read_by_workers_waited_for_and_written_to() {
+fn with_minio_s3_is_listed_by_submit_read_by_workers_waited_for_and_written_to() {
     let (mut project, port) = (Project::fleet(), free_port());
     project.write("s3/docs/.keep", "");
     let (folder, log) = (project.path("s3"), project.path("minio.log"));

@@ -10,7 +10,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use crate::progress::Progress;
 
 const READ_AHEAD_ROWS: usize = 1024;
-const READ_AHEAD_KIB: usize = 16 * 1024;
+const READ_AHEAD_KIB: usize = 4 * 1024;
 
 type Item = Result<(InputRow, OwnedSemaphorePermit), FileError>;
 

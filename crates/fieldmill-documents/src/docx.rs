@@ -58,7 +58,7 @@ fn text_of(xml: &str) -> Result<String, quick_xml::Error> {
                 "tc" => cell_depth += 1,
                 "tr" => text.push_str("| "),
                 // An older form of what has just been given, text that has moved elsewhere, and tab stops.
-                "Fallback" | "moveFrom" | "tabs" => drop(reader.read_to_end(tag.name())?),
+                "Fallback" | "moveFrom" | "tabs" => _ = reader.read_to_end(tag.name())?,
                 _ => {}
             },
             Event::Empty(tag) => match tag.local_name().as_ref() {

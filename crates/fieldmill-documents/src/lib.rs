@@ -7,6 +7,7 @@ mod file;
 mod mail;
 mod pdf;
 mod ranking;
+mod reading_order;
 mod web;
 
 pub use file::{Format, read_file};

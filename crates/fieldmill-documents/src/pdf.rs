@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fieldmill_core::{Failure, Material};
-use pdf_extract::{Dictionary, Document, Object, ObjectId, PlainTextOutput, decode_text_string, dictionary};
+use pdf_extract::{Dictionary, Document, Object, ObjectId, decode_text_string, dictionary};
 
 use crate::file::{add_scan, damaged, too_large, write};
+use crate::reading_order::Runs;
 
 const MAX_PAGES: usize = 5000;
 /// A page with an image of so many pixels and fewer characters than this is a scan, perhaps with a typed stamp.
@@ -66,18 +67,16 @@ fn pixels(object: &Object) -> Option<i64> {
 
 /// `None` if the reader gives up on the page, or its fonts do not say which letters they draw.
 fn page_text(document: &Document, number: u32) -> Option<String> {
-    let mut text = String::new();
-    let read = || pdf_extract::output_doc_page(document, &mut PlainTextOutput::new(&mut text), number);
-    catch_unwind(AssertUnwindSafe(read)).ok()?.ok()?;
+    let mut runs = Runs::default();
+    catch_unwind(AssertUnwindSafe(|| pdf_extract::output_doc_page(document, &mut runs, number))).ok()?.ok()?;
+    let text = runs.into_text();
     let is_noise =
         |c: &char| (c.is_control() && !c.is_whitespace()) || matches!(c, '\u{fffd}' | '\u{e000}'..='\u{f8ff}');
     if text.chars().filter(is_noise).count() * 5 > text.chars().filter(|c| !c.is_whitespace()).count() {
         return None;
     }
     let ligatures = [('ﬁ', "fi"), ('ﬂ', "fl"), ('ﬀ', "ff"), ('ﬃ', "ffi"), ('ﬄ', "ffl"), ('\0', "")];
-    let text = ligatures.into_iter().fold(text, |text, (ligature, letters)| text.replace(ligature, letters));
-    let lines = text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "));
-    Some(lines.filter(|line| !line.is_empty()).map(|line| line + "\n").collect())
+    Some(ligatures.into_iter().fold(text, |text, (ligature, letters)| text.replace(ligature, letters)))
 }
 
 fn is_scan(document: &Document, page: ObjectId, text: &str) -> bool {

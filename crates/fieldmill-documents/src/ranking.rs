@@ -6,6 +6,7 @@ use fieldmill_core::spelling::is_unspaced;
 use fieldmill_core::{Chunk, ContentStats, Material, Mode, PageOptions, Reading};
 use regex::Regex;
 use serde_json::Value;
+use unicode_normalization::UnicodeNormalization;
 
 const MAX_TERMS: usize = 64;
 /// A longer block, such as a table, is ranked in pieces.
@@ -99,7 +100,7 @@ fn join(passages: &[Passage<'_>]) -> String {
 
 /// Lower-case words; in scripts without spaces, single characters and their pairs.
 fn terms(text: &str) -> Vec<String> {
-    let chars: Vec<char> = text.chars().flat_map(char::to_lowercase).collect();
+    let chars: Vec<char> = text.nfc().flat_map(char::to_lowercase).collect();
     // Marks that combine with a letter, as Hindi's vowels do, are part of its word.
     let is_letter = |c: &char| c.is_alphanumeric() || matches!(c, '\u{300}'..='\u{36f}' | '\u{900}'..='\u{eff}');
     let runs = chars.split(|c| !is_letter(c)).flat_map(|run| run.chunk_by(|a, b| is_unspaced(*a) == is_unspaced(*b)));

@@ -30,6 +30,9 @@ enum Ending<I> {
 /// A job's place among those that wait for room in a budget.
 type PlaceInLine = Option<tokio::sync::OwnedMutexGuard<()>>;
 
+/// How long to wait before the next try, and why.
+type Backoff = (Duration, String);
+
 impl<H: Host> Driver<'_, H> {
     /// One call and its consequences. False, with no call, if the model is down and `may_divert`.
     pub(crate) async fn attempt(&mut self, route: &Route, may_divert: bool) -> Outcome<bool, H> {
@@ -97,7 +100,7 @@ impl<H: Host> Driver<'_, H> {
         ending: Ending<H::Interrupt>,
         spent: Usage,
         answered_others: bool,
-    ) -> (Option<Stop<H::Interrupt>>, Option<(Duration, String)>) {
+    ) -> (Option<Stop<H::Interrupt>>, Option<Backoff>) {
         let now = Timestamp::now();
         self.run.handle_spend(spent);
         match ending {

@@ -14,6 +14,9 @@ use crate::{Engine, PrepareError};
 /// Pages can lack any mix of fields, and each mix is a question of its own.
 const MAX_QUESTIONS: usize = 256;
 
+/// One model of a cascade, and its fallback.
+type Stage = (Arc<Endpoint>, Option<Arc<Endpoint>>);
+
 /// Clones share the work.
 #[derive(Clone)]
 pub struct Prepared(pub(crate) Arc<Plan>);
@@ -21,8 +24,8 @@ pub struct Prepared(pub(crate) Arc<Plan>);
 pub(crate) struct Plan {
     pub engine: Engine,
     pub extractor: Arc<Extractor>,
-    /// Each model of the cascade with its fallback. An extractor whose mode needs no model runs without them.
-    stages: OnceLock<Result<Vec<(Arc<Endpoint>, Option<Arc<Endpoint>>)>, PrepareError>>,
+    /// An extractor whose mode needs no model runs without them.
+    stages: OnceLock<Result<Vec<Stage>, PrepareError>>,
     routes: Mutex<HashMap<(usize, Question), Arc<Routes>>>,
     /// For jobs that override `multiple`.
     other_form: OnceLock<Result<Prepared, PrepareError>>,
@@ -38,7 +41,7 @@ fn unusable(error: &PrepareError) -> Failure {
 }
 
 impl Plan {
-    fn stages(&self) -> Result<&[(Arc<Endpoint>, Option<Arc<Endpoint>>)], &PrepareError> {
+    fn stages(&self) -> Result<&[Stage], &PrepareError> {
         let connect = |choice: &fieldmill_core::ModelChoice| {
             let primary = self.engine.endpoint(&choice.name)?;
             let fallback = primary.model.fallback.as_deref().map(|name| self.engine.endpoint(name)).transpose()?;

@@ -22,9 +22,11 @@ pub(super) struct Batch {
     /// Each with its id and the path of a direct call.
     requests: Vec<(Value, String, Value)>,
     is_cancelled: bool,
-    /// Each id's status and body; `None` for one that never ran.
-    answers: Option<Vec<(Value, Option<(u16, Value)>)>>,
+    answers: Option<Vec<Answer>>,
 }
+
+/// An id with its status and body; `None` for one that never ran.
+type Answer = (Value, Option<(u16, Value)>);
 
 fn lines(values: impl Iterator<Item = Value>) -> String {
     values.map(|line| format!("{line}\n")).collect()
@@ -134,7 +136,7 @@ impl Books {
         }
         let (requests, is_cancelled) = (batch.requests.clone(), batch.is_cancelled);
         let answer = |(index, (id, path, body)): (usize, (Value, String, Value))| {
-            let runs = !is_cancelled && !(plan.first_expires && number == 0 && index % 2 == 0);
+            let runs = !(is_cancelled || (plan.first_expires && number == 0 && index % 2 == 0));
             let bytes = body.to_string();
             let played =
                 runs.then(|| self.play(formats::read(&path, bytes.as_bytes()).unwrap(), headers, bytes.len(), true));
@@ -156,7 +158,7 @@ impl Books {
                                      "request_counts": {(state("processing", "succeeded", "expired")): requests.len()}})
             }
             Api::Gemini => {
-                let item = |(id, answer): &(Value, Option<(u16, Value)>)| match answer {
+                let item = |(id, answer): &Answer| match answer {
                     Some((200, body)) => json!({"metadata": {"key": id}, "response": body}),
                     Some((status, body)) => {
                         json!({"metadata": {"key": id}, "error": {"code": status, "message": body["error"]["message"]}})

@@ -222,3 +222,42 @@ fn hostile_replies_are_refused_without_overflowing() {
         assert!(read(&extractor, &reply).is_err());
     }
 }
+
+/// `FUZZ_ROUNDS` sets how long it goes on.
+#[test]
+fn a_mangled_reply_never_panics_and_noise_outside_its_values_never_changes_them() {
+    const NOISE: [&str; 24] = [
+        "{", "}", "[", "]", "\"", "'", ",", ":", "\\", "//", "/*", "*/", "#", "\n", "```", "“", "”", "<think>",
+        "</think>", "é", "\\u", "null", "-", " ",
+    ];
+    let (extractor, mut rng) = (booking(), Rng::with_seed(11));
+    // Between tokens, and not beside a number, whose sign or digits noise could extend.
+    let between: Vec<usize> =
+        GOOD.match_indices(['{', '[', ',']).map(|(at, _)| at + 1).chain([0, GOOD.len()]).collect();
+    for _ in 0..std::env::var("FUZZ_ROUNDS").map_or(5000, |rounds| rounds.parse().unwrap()) {
+        let mut reply = GOOD.to_owned();
+        reply.insert_str(
+            between[rng.usize(..between.len())],
+            &(0..rng.u8(1..4)).map(|_| NOISE[rng.usize(..NOISE.len())]).collect::<String>(),
+        );
+        assert!(
+            read(&extractor, &reply).ok().is_none_or(|(output, _)| output["rooms"].as_array().map(Vec::len) == Some(1)
+                && output["price"] == 1280.5
+                && output["guest"] == "Ana O'Hara"),
+            "{reply}"
+        );
+        for _ in 0..rng.u8(1..6) {
+            let start = reply.floor_char_boundary(rng.usize(..=reply.len()));
+            reply.replace_range(
+                start..reply.floor_char_boundary(start + rng.usize(..6)),
+                NOISE[rng.usize(..NOISE.len())],
+            );
+        }
+        assert!(
+            read(&extractor, &reply)
+                .ok()
+                .is_none_or(|(output, _)| extractor.output_schema().unwrap().is_valid(&output)),
+            "{reply}"
+        );
+    }
+}

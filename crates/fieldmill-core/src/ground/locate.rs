@@ -6,6 +6,8 @@ use std::ops::Range;
 
 use jiff::civil::Date;
 use serde_json::Value;
+use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
 
 use crate::spelling::{find_dates, find_numbers, is_unspaced};
 
@@ -40,7 +42,9 @@ struct Folded {
 
 fn fold(text: &str, keeps_marks: bool) -> impl Iterator<Item = (usize, char)> {
     let kept = text.char_indices().filter(move |(_, c)| {
-        c.is_alphanumeric() || (keeps_marks && !c.is_whitespace() && !matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}'))
+        c.is_alphanumeric()
+            || is_combining_mark(*c)
+            || (keeps_marks && !c.is_whitespace() && !matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}'))
     });
     kept.flat_map(|(at, c)| {
         let plain = match c {
@@ -49,7 +53,8 @@ fn fold(text: &str, keeps_marks: bool) -> impl Iterator<Item = (usize, char)> {
             '‐'..='―' | '−' => '-',
             c => c,
         };
-        plain.to_lowercase().map(move |c| (at, c))
+        // An accent may be part of its letter or follow it.
+        plain.to_lowercase().nfd().map(move |c| (at, c))
     })
 }
 
@@ -126,7 +131,8 @@ impl<'a> Locator<'a> {
             let range = origins[at] as usize..self.text.ceil_char_boundary(last + 1);
             let (before, inside, after) =
                 (&self.text[..range.start], &self.text[range.clone()], &self.text[range.end..]);
-            if !goes_on(inside.chars().next(), before.chars().rev(), spelling)
+            if !text[at + wanted.len()..].starts_with(is_combining_mark)
+                && !goes_on(inside.chars().next(), before.chars().rev(), spelling)
                 && !goes_on(inside.chars().next_back(), after.chars(), spelling)
             {
                 return Some(range);

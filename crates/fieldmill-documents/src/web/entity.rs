@@ -110,7 +110,7 @@ impl<'a> Graph<'a> {
         for entity in &candidates {
             let names = kinds.entry(kind(entity)).or_default();
             let name = self.name(entity.value);
-            names.extend((names.len() < 3 && !names.contains(&name)).then_some(name));
+            names.extend((names.len() < 3 && !name.is_empty() && !names.contains(&name)).then_some(name));
         }
         // Several different items of one type are a list, such as related products, unless one is the page's own.
         let judged = candidates

@@ -97,11 +97,32 @@ impl<'a> Filler<'a> {
                     let shown = guess::shown_instead(region?, field, declared.as_ref()?)?;
                     convert((FieldSource::CssHeuristic, vec![shown]))
                 };
-                shown_instead().or(declared).or_else(labelled).or_else(guessed)?
+                shown_instead()
+                    .or_else(|| self.shown_offer(field, shape, places, region?))
+                    .or(declared)
+                    .or_else(labelled)
+                    .or_else(guessed)?
             }
         };
         self.sources.insert(path.to_owned(), source);
         Some(value)
+    }
+
+    /// Of several declared prices, the one that the layout leads with.
+    fn shown_offer(
+        &self,
+        field: &Wanted<'a>,
+        shape: &Shape,
+        places: Places<'a, '_>,
+        region: &Region<'a>,
+    ) -> Option<(FieldSource, Value)> {
+        (field.meaning() == Meaning::Price && std::ptr::eq(shape, field.shape)).then_some(())?;
+        let each =
+            |(source, raw): Offer| self.convert(raw, field, shape, false).into_iter().map(move |price| (source, price));
+        let offers: Vec<_> = self.declared(field, shape, places).flat_map(each).collect();
+        offers.iter().any(|(_, price)| *price != offers[0].1).then_some(())?;
+        let shown = self.convert(guess::guess(region, field, &self.converter), field, shape, false);
+        offers.into_iter().find(|(_, price)| shown.contains(price))
     }
 
     fn convert(&self, raw: Vec<Value>, field: &Wanted<'_>, shape: &Shape, is_list: bool) -> Vec<Value> {

@@ -1,6 +1,6 @@
 //! What a page declares: JSON-LD, Microdata and RDFa Lite items, all as JSON, and its meta tags.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use fieldmill_core::{FieldSource, read_sloppy_json};
 use serde_json::{Map, Value};
@@ -57,14 +57,20 @@ impl<'a> Markup<'a> {
             }
         }
         for (syntax, _) in [(MICRODATA, has_microdata), (RDFA, has_rdfa)].into_iter().filter(|(_, is_used)| *is_used) {
+            let referred: HashSet<&str> =
+                scope.all().filter_map(|node| node.attr("itemref")).flat_map(str::split_whitespace).collect();
             let is_top = |node: &Node<'_>| {
+                let is_referred = || {
+                    !referred.is_empty()
+                        && node.lineage().any(|above| above.attr("id").is_some_and(|id| referred.contains(id)))
+                };
                 let is_inside_item = || {
                     node.lineage()
                         .skip(1)
                         .take_while(|above| scope.contains(*above))
                         .any(|above| above.attr(syntax.1).is_some())
                 };
-                node.attr(syntax.1).is_some() && (node.attr(syntax.3).is_none() || !is_inside_item())
+                node.attr(syntax.1).is_some() && (node.attr(syntax.3).is_none() || !(is_inside_item() || is_referred()))
             };
             // Properties outside any item make up one of no type.
             let loose = Some(scope).filter(|scope| scope.attr(syntax.1).is_none());

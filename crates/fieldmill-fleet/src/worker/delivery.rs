@@ -281,7 +281,7 @@ impl<'a> Work<'a> {
             // Sent apart, because its stream is declared on first use, and the result should not be repeated for that.
             let letter = with_header(
                 self.address.properties(),
-                &Letter::new(&result, checkpoint.rejected_replies(), &envelope.task),
+                &Letter::new(result, checkpoint.rejected_replies(), &envelope.task),
             );
             let dead = Queue::Dead(&batch.name);
             Box::pin(fleet.publish_for(
@@ -293,11 +293,11 @@ impl<'a> Work<'a> {
         }
         fleet.publish_for(batch, [stored, announced].into_iter().chain(reply).collect(), &[stream]).await?;
 
-        match fleet.retry(|| fleet.store.finish(batch, &envelope.job, &result)).await? {
+        match fleet.retry(|| fleet.store.finish(batch, &envelope.job, result)).await? {
             Finished::Already => return Ok(false),
             Finished::Now => {}
             Finished::CheckpointLost => {
-                Box::pin(fleet.retry(|| fleet.store.restore_result(Scope::Live(batch), &result, checkpoint.usage())))
+                Box::pin(fleet.retry(|| fleet.store.restore_result(Scope::Live(batch), result, checkpoint.usage())))
                     .await?;
             }
             Finished::Failing(causes) => {

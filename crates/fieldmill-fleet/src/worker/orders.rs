@@ -103,8 +103,7 @@ async fn send(context: &Context, batch: &BatchId, model: String, calls: Vec<Call
         let _ = taken.send(is_taken);
         is_taken.then(|| (job.key, (request_id(&order, job.key), request.body)))
     };
-    let joined =
-        holding(context, batch, &order, join_all(calls.into_iter().map(|call| join(call)).collect::<Vec<_>>())).await;
+    let joined = holding(context, batch, &order, join_all(calls.into_iter().map(join).collect::<Vec<_>>())).await;
     let (jobs, requests): (Vec<_>, Vec<_>) = joined.into_iter().flatten().unzip();
     if jobs.is_empty() {
         return fleet.retry(|| fleet.store.close_order(batch, &order)).await;
@@ -197,10 +196,9 @@ pub(super) async fn collect(context: Arc<Context>) {
             }
             Ok(())
         };
-        match collected.await {
-            Err(error @ FleetError::Refused(_)) => context.fleet.warn(&error),
-            // The heartbeat reports the services.
-            Ok(()) | Err(_) => {}
+        // The heartbeat reports the services.
+        if let Err(error @ FleetError::Refused(_)) = collected.await {
+            context.fleet.warn(&error);
         }
         tokio::time::sleep(ROUND).await;
     }

@@ -2,13 +2,15 @@
 
 mod drain;
 mod relay;
+mod savings;
+mod scale;
 mod scenarios;
 
 use std::process::{Command, ExitCode};
 
 use fieldmill_tests::{Act, Addresses, Fake, Rabbit, Redis, chaos};
 
-const USAGE: &str = "usage: testbed with-services COMMAND… | fake SETTINGS_FILE | drain [JOBS [BYTES]] | quota | fairness | batches | crash";
+const USAGE: &str = "usage: testbed with-services COMMAND… | fake SETTINGS_FILE | drain [JOBS [BYTES]] | quota | fairness | batches | crash | savings | jobs [JOBS] | calls | latency";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -21,6 +23,10 @@ fn main() -> ExitCode {
         ["quota"] => on_own_services(|addresses, _| scenarios::quota(addresses)),
         ["fairness"] => on_own_services(scenarios::fairness),
         ["batches"] => on_own_services(|addresses, _| scenarios::many_batches(addresses)),
+        ["savings"] => on_own_services(|addresses, _| savings::compare(addresses)),
+        ["jobs", ..] => on_own_services(|addresses, _| scale::many_jobs(addresses, number(1, 1_000_000))),
+        ["calls"] => on_own_services(|addresses, _| scale::many_calls(addresses)),
+        ["latency"] => on_own_services(|addresses, _| scale::latency(addresses)),
         ["crash"] => println!("{:?}", chaos::run(100_000, 50)),
         _ => {
             eprintln!("{USAGE}");

@@ -100,13 +100,13 @@ pub struct RunHost<'a> {
     shared: &'a Shared,
     subject: &'a Subject,
     key: Digest,
-    pub digest: Digest,
+    digest: Digest,
     reserved: Usd,
 }
 
 impl<'a> RunHost<'a> {
-    pub fn new(shared: &'a Shared, job: &'a Job) -> Self {
-        Self { shared, subject: &job.subject, key: job.subject.key(), digest: job.digest(), reserved: Usd::default() }
+    pub fn new(shared: &'a Shared, job: &'a Job, digest: Digest) -> Self {
+        Self { shared, subject: &job.subject, key: job.subject.key(), digest, reserved: Usd::default() }
     }
 }
 

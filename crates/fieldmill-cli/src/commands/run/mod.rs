@@ -10,11 +10,12 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use fieldmill_core::{
-    Checkpoint, FAILURE_WINDOW, Failure, InputRow, Job, JobResult, MAX_FAILURE_RATE, Tally, failure_rate_reason,
-    most_failures, unpriced_reason,
+    Checkpoint, Digest, FAILURE_WINDOW, Failure, InputRow, Job, JobResult, MAX_FAILURE_RATE, Tally,
+    failure_rate_reason, most_failures, unpriced_reason,
 };
 use fieldmill_engine::{JobTrace, Prepared, Stop, record_result};
 use fieldmill_tables::{Earlier, FileError, Journal, Output};
+use futures_util::FutureExt;
 use host::{RunHost, Shared};
 use jiff::Timestamp;
 use roster::{Placement, Roster};
@@ -29,6 +30,9 @@ use crate::report::{self, say};
 use crate::rows::Rows;
 use crate::settings::Settings;
 use crate::signals;
+
+/// No further job starts while those under way hold this much. Without a model, they only wait for a core.
+const HELD_BYTES: [usize; 2] = [4 << 20, 256 << 20];
 
 pub async fn run(args: Run, settings: &Settings) -> Result<Ending, Error> {
     let (started, catalog, extractor_path) = (Instant::now(), settings.catalog()?, Path::new(&args.work.extractor));
@@ -77,6 +81,7 @@ pub async fn run(args: Run, settings: &Settings) -> Result<Ending, Error> {
         gives_handles: destination.is_none(),
         shared: Arc::new(shared),
         jobs: JoinSet::new(),
+        held_bytes: 0,
         output,
         is_on_terminal: file.is_none() && !BARS.is_hidden(),
         roster,
@@ -101,8 +106,10 @@ struct Running {
     /// A table holds the outputs themselves.
     gives_handles: bool,
     shared: Arc<Shared>,
-    /// Each gives its result, unless it had to stop short.
-    jobs: JoinSet<Option<JobResult>>,
+    /// Each gives its result, unless it had to stop short, and its size.
+    jobs: JoinSet<(Option<JobResult>, usize)>,
+    /// What the jobs' documents take.
+    held_bytes: usize,
     output: Output,
     is_on_terminal: bool,
     roster: Roster,
@@ -120,15 +127,18 @@ impl Running {
     /// True if every row was taken.
     async fn work_through(&mut self, rows: &mut Rows, concurrency: usize) -> Result<bool, Error> {
         let (stop, mut is_input_whole) = (self.shared.stop.clone(), false);
+        let most_bytes = HELD_BYTES[usize::from(self.prepared.extractor().definition().page.mode().may_call())];
         loop {
             let is_reading = !is_input_whole && self.brake.is_none() && !stop.is_cancelled();
-            let room = concurrency - self.jobs.len();
+            let room = if self.held_bytes < most_bytes { concurrency - self.jobs.len() } else { 0 };
             tokio::select! {
                 biased;
                 Some(first) = self.jobs.join_next() => {
                     let mut ended = Some(first);
                     while let Some(job) = ended {
-                        self.finish(job.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())))?;
+                        let (result, size) = job.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+                        self.held_bytes -= size;
+                        self.finish(result)?;
                         ended = self.jobs.try_join_next();
                     }
                 }
@@ -146,7 +156,12 @@ impl Running {
     fn start(&mut self, row: InputRow) -> Result<(), Error> {
         match self.roster.place(row) {
             Placement::Run(job) => {
-                drop(self.jobs.spawn(drive(self.prepared.clone(), self.shared.clone(), *job, self.gives_handles)))
+                let size = job.0.document.size();
+                self.held_bytes += size;
+                self.jobs.spawn(
+                    drive(self.prepared.clone(), self.shared.clone(), job, self.gives_handles)
+                        .map(move |result| (result, size)),
+                );
             }
             Placement::Refuse(refusal) => {
                 let result =
@@ -229,20 +244,21 @@ impl Running {
 async fn drive(
     prepared: Prepared,
     shared: Arc<Shared>,
-    (job, checkpoint): (Job, Checkpoint),
+    placed: Box<(Job, Digest, Checkpoint)>,
     gives_handles: bool,
 ) -> Option<JobResult> {
+    let (job, digest, checkpoint) = *placed;
     if let Some(model) = shared.has_budget().then(|| prepared.unpriced_model(&job)).flatten() {
         shared.stop_for(unpriced_reason(&model));
         return None;
     }
-    let (mut host, trace) = (RunHost::new(&shared, &job), JobTrace::start(&job.subject, None, None));
+    let (mut host, trace) = (RunHost::new(&shared, &job, digest), JobTrace::start(&job.subject, None, None));
     let (checkpoint, stop) = prepared.drive(&job, checkpoint, &mut host, &trace).await;
     if let Some(Stop::Blocked(reason)) = stop {
         shared.stop_for(reason);
     }
     checkpoint.closing_events().into_iter().for_each(|event| fieldmill_engine::Host::emit(&mut host, event));
-    let mut result = JobResult::new(&job.subject, host.digest, Some(prepared.extractor().reference()), 1, &checkpoint)?;
+    let mut result = JobResult::new(&job.subject, digest, Some(prepared.extractor().reference()), 1, &checkpoint)?;
     if gives_handles {
         prepared.set_aside(&job, &mut result, None).await;
     }

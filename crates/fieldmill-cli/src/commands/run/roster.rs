@@ -6,7 +6,7 @@ use fieldmill_core::{Checkpoint, Digest, InputRow, Intake, Job, Refusal, Usage, 
 use fieldmill_tables::{Earlier, OpenJob};
 
 pub enum Placement {
-    Run(Box<(Job, Checkpoint)>),
+    Run(Box<(Job, Digest, Checkpoint)>),
     Refuse(Box<Refusal>),
     Skip,
 }
@@ -73,7 +73,7 @@ impl Roster {
             Some(open) => checkpoint.add_spend(open.checkpoint.usage()),
             None => {}
         }
-        Placement::Run(Box::new((job, checkpoint)))
+        Placement::Run(Box::new((job, digest, checkpoint)))
     }
 
     fn is_new(&mut self, key: Digest, digest: Digest) -> bool {

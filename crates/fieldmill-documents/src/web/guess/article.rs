@@ -66,7 +66,7 @@ pub(super) fn author(region: &Region<'_>) -> Option<String> {
         let is_profile = node.is("a")
             && node.attr("href").is_some_and(|href| has_any(href, "/author/ /autor/ /auteur/ /authors/ /autoren/"));
         is_profile
-            || (has_any(naming, "author autor auteur byline writer contributor poster")
+            || (has_any(naming, "author autor auteur byline writer contributor")
                 && !has_any(naming, "bio avatar image photo descr label date title"))
     });
     let name_in = |node: Node<'_>| {

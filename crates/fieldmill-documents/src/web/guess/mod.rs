@@ -21,7 +21,7 @@ use super::vocabulary::{Meaning, Wanted, squash};
 const MAX_VALUE_BYTES: usize = 500;
 const MAX_LABEL_BYTES: usize = 60;
 /// Class words of the parts of a page that are about other things.
-const ASIDES: &str = "related recommend similar upsell crosssell cross-sell carousel slider sidebar widget footer comment \
+const ASIDES: &str = "related recommend similar upsell crosssell cross-sell carousel sidebar widget footer comment \
     minicart mini-cart basket sponsored recently teaser newsletter cookie breadcrumb";
 
 /// A whole page, a part of one that the user chose, or one card of a listing.

@@ -20,7 +20,10 @@ const OTHER_WORDS: &str =
     "saving save shipping delivery install month perunit per-unit unit-price unitprice total filter fee coupon point";
 /// What the text just before a number calls it.
 const OTHER_LABELS: &str = "was rrp msrp list save saving shipping delivery postage over off uvp statt versand spar livraison économi envío \
-    ahorr spedizione risparm ex excl excluding netto ohne hors senza sin bez brez 原價 原价";
+    ahorr spedizione risparm 原價 原价";
+
+/// What it calls a price before tax, which some shops do lead with.
+const NET_LABELS: &str = "ex excl excluding netto ohne hors senza sin bez brez";
 
 static CURRENCY: LazyLock<Regex> = LazyLock::new(|| {
     let codes =
@@ -144,9 +147,11 @@ fn score<'a>(region: &Region<'a>, node: Node<'a>, is_named: bool, has_currency: 
     let digits_at = range.start + text[range.clone()].find(|c: char| c.is_ascii_digit()).unwrap_or(0);
     let before = text[text.floor_char_boundary(digits_at.saturating_sub(24))..digits_at].to_lowercase();
     let before = before.rsplit(|c: char| c.is_ascii_digit()).next().unwrap_or_default();
-    let is_labelled_other = before.split(|c: char| !c.is_alphabetic()).any(|word| {
-        OTHER_LABELS.split_whitespace().any(|label| word == label || (label.len() > 4 && word.starts_with(label)))
-    });
+    let is_labelled = |labels: &str| {
+        before.split(|c: char| !c.is_alphabetic()).any(|word| {
+            labels.split_whitespace().any(|label| word == label || (label.len() > 4 && word.starts_with(label)))
+        })
+    };
     let after = text[range.end..text.floor_char_boundary(range.end + 4)].trim_start_matches(' ');
     let is_rate = node.text().contains('/') || after.starts_with('/');
     let is_link = node.lineage().take(6).any(|above| {
@@ -165,7 +170,8 @@ fn score<'a>(region: &Region<'a>, node: Node<'a>, is_named: bool, has_currency: 
             -6.0,
         ),
         (names.contains("regular"), -0.7),
-        (has_any(&names, OTHER_WORDS) || is_labelled_other, -3.5),
+        (has_any(&names, OTHER_WORDS) || is_labelled(OTHER_LABELS), -3.5),
+        (is_labelled(NET_LABELS), -1.0),
         (is_rate, -1.5),
         (words > 1, -1.5),
         (region.is_whole_page && is_link, -2.0),
