@@ -177,3 +177,17 @@ fn large_documents_travel_through_the_store_and_no_job_reads_outside_it() {
     project.run("delete b").exits(0);
     assert_eq!(stored(), 0);
 }
+
+#[test]
+fn a_part_that_meets_an_outage_is_the_only_one_sent_again() {
+    let project = Project::standalone();
+    let codes = write_ledger(&project, 400, 10);
+    let was_down = std::sync::atomic::AtomicBool::new(false);
+    let is_first_time = move || !was_down.swap(true, std::sync::atomic::Ordering::Relaxed);
+    project.fake.behave(move |call| {
+        if call.document.contains("ITEM-0300") && is_first_time() { Act::down() } else { read_ledger(call) }
+    });
+    let result = project.run("run ledger.yaml ledger.pdf").exits(0).json();
+    assert_eq!(column(result["output"]["lines"].as_array().unwrap(), "/code"), codes);
+    assert_eq!(result["parts"], project.fake.bill().calls);
+}

@@ -54,7 +54,7 @@ impl Shelf {
             file.persist(path).map(drop).map_err(io::Error::from)
         };
         let written = tokio::task::spawn_blocking(write).await.unwrap_or_else(|error| Err(error.into()));
-        written.inspect_err(|error| tracing::warn!("cannot write to `data_dir`: {error}")).is_ok()
+        written.inspect_err(|error| tracing::warn!("cannot write to `data.dir`: {error}")).is_ok()
     }
 
     fn sweep_when_due(&self) {

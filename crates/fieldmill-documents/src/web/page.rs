@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use dom_query::{Attr, Document, LocalName, Matcher, NodeData, NodeId, NodeRef};
@@ -9,6 +10,7 @@ use fieldmill_core::Failure;
 use html5ever::tendril::{StrTendril, TendrilSink};
 use html5ever::tree_builder::TreeBuilderOpts;
 use html5ever::{ParseOpts, parse_document};
+use regex::Regex;
 use url::Url;
 
 use crate::file::{damaged, too_large};
@@ -19,6 +21,11 @@ const MAX_NODES: usize = 2_000_000;
 const MAX_BYTES: usize = 32 * 1024 * 1024;
 const TIME_LIMIT: Duration = Duration::from_secs(20);
 const FEED_BYTES: usize = 16 * 1024;
+
+static CODE_TAG: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"<(?i-u:script|style)(?:[ \t\r\n][^<>]*)?>").expect("the pattern is valid"));
+static CODE_END: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"<(?:!--|/(?i-u:script|style))").expect("the pattern is valid"));
 
 pub(super) struct Page {
     /// In document order. The first stands for the document itself.
@@ -176,18 +183,38 @@ fn parse_within_limits(html: &str, started: Instant) -> Result<Document, Failure
     let mut parser = parse_document(Document::default(), ParseOpts { tree_builder, ..Default::default() });
     let mut rest = html;
     while !rest.is_empty() {
-        let (piece, after) = rest.split_at(rest.ceil_char_boundary(FEED_BYTES));
-        parser.process(piece.into());
-        rest = after;
+        let piece = &rest[..rest.ceil_char_boundary(FEED_BYTES)];
+        let at = CODE_TAG.find(piece).map_or(piece.len()..piece.len(), |tag| tag.range());
+        let (before, tag, after) = (&rest[..at.start], &rest[at.clone()], &rest[at.end..]);
+        parser.process(before.into());
+        let nodes = parser.tokenizer.sink.sink.tree.len();
+        parser.process(tag.into());
         let document = &parser.tokenizer.sink.sink;
         document.errors.borrow_mut().clear();
-        check_depth(std::iter::successors(Some(document.root()), NodeRef::last_child).count())?;
+        let (depth, last) = std::iter::successors(Some(document.root()), NodeRef::last_child)
+            .enumerate()
+            .last()
+            .expect("there is a root");
+        // Scripts and styles are half of most pages. Their text is passed over once the parser has opened one.
+        let is_open = document.tree.len() > nodes
+            && last
+                .node_name()
+                .is_some_and(|name| tag.get(1..=name.len()).is_some_and(|given| given.eq_ignore_ascii_case(&name)));
+        rest = &after[if is_open { code_length(tag, after) } else { 0 }..];
+        check_depth(depth)?;
         check_time(started)?;
         if document.tree.len() > MAX_NODES {
             return Err(too_large(format_args!("a page may have {MAX_NODES} nodes")));
         }
     }
     Ok(parser.finish())
+}
+
+/// How much of what follows a script's or style's `tag` is surely its own text, and of no use.
+fn code_length(tag: &str, after: &str) -> usize {
+    let is_skipped = !tag.ends_with("/>") && !tag.to_ascii_lowercase().contains("ld+json");
+    // A comment in a script can hide its end tag.
+    CODE_END.find(after).filter(|_| is_skipped).map_or(0, |end| end.start())
 }
 
 fn check_depth(depth: usize) -> Result<(), Failure> {

@@ -122,3 +122,30 @@ fn semantic_mode_ranks_any_script_and_keeps_to_its_bound() {
 fn a_page_is_read_in_its_own_encoding() {
     assert!(decode_html(b"<meta charset=windows-1251><p>\xd1\xf2\xf3\xeb", None).ends_with("Стул"));
 }
+
+#[test]
+fn passing_over_scripts_loses_no_text() {
+    for opener in [
+        "<!-- <script> -->",
+        "<p title='<style>'></p>",
+        "<svg><style/></svg>",
+        "<script><!--<script></script>--></script>",
+        "<script data-a='>'>x</script>",
+    ] {
+        let page =
+            Page::parse(&format!("<body>{opener}<p>kept</p><script>a('</style>')</script><style>b</style>"), None, &[])
+                .unwrap();
+        assert_eq!(page.root().text(), "kept", "{opener}");
+    }
+}
+
+#[test]
+fn an_old_price_counts_only_while_there_is_no_new_one() {
+    let page = |other: &str| {
+        format!(
+            "<h1>Stool</h1><div><span class=price-old>$40</span> {other}</div><div><h3><a href=/b>Bench</a></h3><p class=price>$90</p></div>"
+        )
+    };
+    let price = |other| fast(PRODUCT, &page(other))["price"].clone();
+    assert_eq!([price("<span class=price>$35</span>"), price("<span class=price-tax>$33</span>")], [35, 40]);
+}

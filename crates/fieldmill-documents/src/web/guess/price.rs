@@ -20,10 +20,7 @@ const OTHER_WORDS: &str =
     "saving save shipping delivery install month perunit per-unit unit-price unitprice total filter fee coupon point";
 /// What the text just before a number calls it.
 const OTHER_LABELS: &str = "was rrp msrp list save saving shipping delivery postage over off uvp statt versand spar livraison économi envío \
-    ahorr spedizione risparm 原價 原价";
-
-/// What it calls a price before tax, which some shops do lead with.
-const NET_LABELS: &str = "ex excl excluding netto ohne hors senza sin bez brez";
+    ahorr spedizione risparm 原價 原价 運費 运费 宅配 送料 배송비";
 
 static CURRENCY: LazyLock<Regex> = LazyLock::new(|| {
     let codes =
@@ -121,6 +118,22 @@ pub(super) fn price(region: &Region<'_>, converter: &Converter<'_>) -> Option<St
     best.filter(|(total, _)| *total > 0.0).map(|(_, best)| best.text.clone())
 }
 
+/// Some shops call the usual price the old one even while there is no other, beside only its tax.
+fn has_successor(node: Node<'_>) -> bool {
+    let is_other_price = |other: Node<'_>| {
+        let is_apart = !other.contains(node) && !node.contains(other) && other.text_range().len() <= MAX_PRICE_BYTES;
+        is_apart
+            && other.text().bytes().any(|byte| byte.is_ascii_digit())
+            && !other.lineage().take(2).any(|above| has_any(&naming(above), "tax vat"))
+    };
+    let block = node.lineage().find(|above| above.text() != node.text());
+    block.is_none_or(|block| {
+        block.text_range().len() > 2 * MAX_PRICE_BYTES
+            || block.children().count() < 2
+            || block.all().take(40).any(is_other_price)
+    })
+}
+
 fn is_struck(node: Node<'_>) -> bool {
     let is_former = |naming: &str| {
         naming.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| {
@@ -133,7 +146,7 @@ fn is_struck(node: Node<'_>) -> bool {
         || node
             .attrs()
             .any(|(name, value)| name.contains("strike") || (name == "style" && value.contains("line-through")))
-        || is_former(&naming(node).replace("regular", ""))
+        || (is_former(&naming(node).replace("regular", "")) && has_successor(node))
 }
 
 fn score<'a>(region: &Region<'a>, node: Node<'a>, is_named: bool, has_currency: bool) -> f64 {
@@ -159,6 +172,17 @@ fn score<'a>(region: &Region<'a>, node: Node<'a>, is_named: bool, has_currency: 
     });
     let words =
         node.text().split_whitespace().filter(|word| word.chars().filter(|c| c.is_alphabetic()).count() > 3).count();
+    // A small block with a heading that leads elsewhere is another product's.
+    let mut blocks = node
+        .lineage()
+        .take(5)
+        .take_while(|above| above.text_range().len() < 300 && region.heading.is_none_or(|main| !above.contains(main)));
+    let is_in_card = blocks.any(|block| {
+        block
+            .all()
+            .take(60)
+            .any(|inner| matches!(inner.name(), "h2" | "h3" | "h4" | "h5") && inner.find("a").next().is_some())
+    });
     let signs = [
         (true, 1.5),
         (is_named, 1.5),
@@ -171,7 +195,8 @@ fn score<'a>(region: &Region<'a>, node: Node<'a>, is_named: bool, has_currency: 
         ),
         (names.contains("regular"), -0.7),
         (has_any(&names, OTHER_WORDS) || is_labelled(OTHER_LABELS), -3.5),
-        (is_labelled(NET_LABELS), -1.0),
+        (has_any(&names, "tax vat"), -1.0),
+        (region.is_whole_page && is_in_card, -2.5),
         (is_rate, -1.5),
         (words > 1, -1.5),
         (region.is_whole_page && is_link, -2.0),
