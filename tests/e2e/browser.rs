@@ -1,10 +1,6 @@
 //! Tabs and rendering in real Chromium, and MCP through the official client.
 
-use std::process::Stdio;
-
-use fieldmill_tests::{Chromium, Project, Site};
-use rmcp::ServiceExt;
-use rmcp::model::CallToolRequestParams;
+use fieldmill_tests::{Chromium, Mcp, Project, Site};
 use serde_json::{Value, json};
 
 use crate::column;
@@ -20,27 +16,12 @@ fn with_chromium_mcp_reads_a_live_tab_by_each_kind_of_scope_and_pages_a_handle()
     project.set("FIELDMILL_BROWSER__URL", &browser.url);
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let _context = runtime.enter();
-    let mut server = tokio::process::Command::from(project.command("mcp"))
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .kill_on_drop(true)
-        .spawn()
-        .unwrap();
-    let client = runtime.block_on(().serve((server.stdout.take().unwrap(), server.stdin.take().unwrap()))).unwrap();
-    let call = |tool: &'static str, arguments: Value| {
-        let result = runtime
-            .block_on(
-                client
-                    .call_tool(CallToolRequestParams::new(tool).with_arguments(arguments.as_object().unwrap().clone())),
-            )
-            .unwrap();
-        (result.is_error == Some(true), result.structured_content.unwrap())
-    };
-    let tools: Vec<_> = runtime.block_on(client.list_all_tools()).unwrap().into_iter().map(|tool| tool.name).collect();
-    assert_eq!(tools, ["extract_data", "read_page", "oc_output_fetch", "extract"]);
-    assert!(column(call("read_page", json!({})).1["tabs"].as_array().unwrap(), "/tabId").contains(&browser.tab));
+    let mcp = runtime.block_on(Mcp::start(&project));
+    let call = |tool, arguments| runtime.block_on(mcp.call(tool, arguments));
+    assert_eq!(runtime.block_on(mcp.tools()), ["extract_data", "read_page", "oc_output_fetch", "extract"]);
+    assert!(column(call("read_page", json!({})).unwrap()["tabs"].as_array().unwrap(), "/tabId").contains(&browser.tab));
 
-    let outline = call("read_page", json!({"tabId": browser.tab})).1["outline"].as_str().unwrap().to_owned();
+    let outline = call("read_page", json!({"tabId": browser.tab})).unwrap()["outline"].as_str().unwrap().to_owned();
     let ref_id = outline.lines().find(|line| line.contains("#Bench")).unwrap().split(['[', ']']).nth(1).unwrap();
     let node: u64 = ref_id.split('_').nth(1).unwrap().parse().unwrap();
     let extract = |options: Value| {
@@ -49,7 +30,7 @@ fn with_chromium_mcp_reads_a_live_tab_by_each_kind_of_scope_and_pages_a_handle()
         call("extract_data", arguments)
     };
     for scope in [json!({"selector": "#Bench"}), json!({"ref_id": ref_id}), json!({"backendNodeId": node})] {
-        assert_eq!(extract(scope).1["output"], json!({"name": "Bench", "price": 90}));
+        assert_eq!(extract(scope).unwrap()["output"], json!({"name": "Bench", "price": 90}));
     }
     for wrong in [
         json!({"selector": "#Sofa"}),
@@ -57,19 +38,22 @@ fn with_chromium_mcp_reads_a_live_tab_by_each_kind_of_scope_and_pages_a_handle()
         json!({"selector": "p", "ref_id": ref_id}),
         json!({"tabId": "none"}),
     ] {
-        assert!(extract(wrong).0);
+        assert!(extract(wrong).is_err());
     }
-    let handle = extract(json!({"multiple": true, "output_mode": "handle"})).1["handle"]["output_handle"].take();
+    let handle = extract(json!({"multiple": true, "output_mode": "handle"})).unwrap()["handle"]["output_handle"].take();
     assert_eq!(
-        call("oc_output_fetch", json!({"output_handle": handle, "offset": 1})).1["content"],
+        call("oc_output_fetch", json!({"output_handle": handle, "offset": 1})).unwrap()["content"],
         json!([{"name": "Bench", "price": 90}])
     );
     assert!(
-        extract(json!({"mode": "semantic", "query": "bench"})).1["chunk"]["text"].as_str().unwrap().contains("$90")
+        extract(json!({"mode": "semantic", "query": "bench"})).unwrap()["chunk"]["text"]
+            .as_str()
+            .unwrap()
+            .contains("$90")
     );
     assert_eq!(project.fake.bill().requests, 0);
     assert_eq!(
-        call("extract", json!({"content": "Ines Rocha wrote", "schema": {"name": {"type": "string"}}})).1["output"],
+        call("extract", json!({"content": "Ines Rocha wrote", "schema": {"name": {"type": "string"}}})).unwrap()["output"],
         json!({"name": "Ines Rocha"})
     );
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use fieldmill_tests::{Addresses, Amqp, Project};
 use lapin::BasicProperties;
 
-use crate::relay;
+use crate::{relay, timed};
 
 const ROUNDS: usize = 3;
 
@@ -23,12 +23,6 @@ pub fn compare(addresses: &Addresses, jobs: usize, bytes: usize) {
     for (name, seconds) in ["bare relay", "submit", "worker", "results", "run"].into_iter().zip(medians) {
         println!("{name:12}{:8.0} jobs/s {:6.0}% of the relay", jobs as f64 / seconds, 100.0 * medians[0] / seconds);
     }
-}
-
-fn timed(work: impl FnOnce()) -> f64 {
-    let started = Instant::now();
-    work();
-    started.elapsed().as_secs_f64()
 }
 
 /// Seconds for the relay, `submit`, the worker, `results` and `run`.

@@ -1,16 +1,20 @@
 //! The launcher and benchmarks behind `scripts/test`, `scripts/demo` and `scripts/bench`.
 
+mod bare;
 mod drain;
+mod features;
 mod relay;
 mod savings;
 mod scale;
 mod scenarios;
+mod workloads;
 
 use std::process::{Command, ExitCode};
+use std::time::Instant;
 
 use fieldmill_tests::{Act, Addresses, Fake, Rabbit, Redis, chaos};
 
-const USAGE: &str = "usage: testbed with-services COMMAND… | fake SETTINGS_FILE | drain [JOBS [BYTES]] | quota | fairness | batches | crash | savings | jobs [JOBS] | calls | latency";
+const USAGE: &str = "usage: testbed with-services COMMAND… | fake SETTINGS_FILE | drain [JOBS [BYTES]] | quota | fairness | batches [BATCHES] | features [NAME] | crash | savings | jobs [JOBS] | calls | latency";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -22,7 +26,10 @@ fn main() -> ExitCode {
         ["relay", amqp, provider, _] => relay::run(amqp, provider, number(3, 0)),
         ["quota"] => on_own_services(|addresses, _| scenarios::quota(addresses)),
         ["fairness"] => on_own_services(scenarios::fairness),
-        ["batches"] => on_own_services(|addresses, _| scenarios::many_batches(addresses)),
+        ["batches", ..] => on_own_services(|addresses, _| scenarios::many_batches(addresses, number(1, 1000))),
+        ["features", ref name @ ..] => {
+            on_own_services(|addresses, _| features::compare(addresses, name.first().copied()))
+        }
         ["savings"] => on_own_services(|addresses, _| savings::compare(addresses)),
         ["jobs", ..] => on_own_services(|addresses, _| scale::many_jobs(addresses, number(1, 1_000_000))),
         ["calls"] => on_own_services(|addresses, _| scale::many_calls(addresses)),
@@ -34,6 +41,13 @@ fn main() -> ExitCode {
         }
     }
     ExitCode::SUCCESS
+}
+
+/// In seconds.
+fn timed(work: impl FnOnce()) -> f64 {
+    let started = Instant::now();
+    work();
+    started.elapsed().as_secs_f64()
 }
 
 fn on_own_services<T>(work: impl FnOnce(&Addresses, &Redis) -> T) -> T {

@@ -14,7 +14,7 @@ const PREFETCH: u16 = 512;
 
 type Outcome = Result<(), Box<dyn std::error::Error>>;
 
-fn on_one_thread(amqp: &str, work: impl AsyncFnOnce(&Connection) -> Outcome) {
+pub fn on_one_thread(amqp: &str, work: impl AsyncFnOnce(&Connection) -> Outcome) {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let connected = async {
         let connection = Connection::connect(amqp, ConnectionProperties::default()).await?;
@@ -24,16 +24,21 @@ fn on_one_thread(amqp: &str, work: impl AsyncFnOnce(&Connection) -> Outcome) {
     runtime.block_on(connected).unwrap();
 }
 
-/// Makes the relay's two quorum queues afresh.
+/// An empty quorum queue.
+pub async fn declare_afresh(channel: &Channel, queue: &str) -> Outcome {
+    let mut arguments = FieldTable::default();
+    arguments.insert("x-queue-type".into(), AMQPValue::LongString("quorum".into()));
+    channel.queue_delete(queue.into(), QueueDeleteOptions::default()).await?;
+    channel.queue_declare(queue.into(), QueueDeclareOptions::durable(), arguments).await?;
+    Ok(())
+}
+
+/// Makes the relay's two queues.
 pub fn prepare(amqp: &str) {
     on_one_thread(amqp, async |connection| {
-        let (channel, mut quorum) = (connection.create_channel().await?, FieldTable::default());
-        quorum.insert("x-queue-type".into(), AMQPValue::LongString("quorum".into()));
-        for queue in QUEUES {
-            channel.queue_delete(queue.into(), QueueDeleteOptions::default()).await?;
-            channel.queue_declare(queue.into(), QueueDeclareOptions::durable(), quorum.clone()).await?;
-        }
-        Ok(())
+        let channel = connection.create_channel().await?;
+        declare_afresh(&channel, QUEUES[0]).await?;
+        declare_afresh(&channel, QUEUES[1]).await
     });
 }
 

@@ -1,6 +1,7 @@
 //! The extremes: very many jobs, very many calls at once, and one job alone.
 
-use std::io::{BufRead, BufReader};
+use std::fs::File;
+use std::io::{BufRead, BufReader, BufWriter};
 use std::process::Stdio;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -9,6 +10,8 @@ use fieldmill_tests::{Act, Addresses, Amqp, Process, Project, Server};
 use lapin::BasicProperties;
 use serde_json::json;
 
+use crate::bare;
+
 /// In MB. Only Linux tells it.
 fn peak_memory(process: &Process) -> Option<u64> {
     let status = std::fs::read_to_string(format!("/proc/{}/status", process.id())).ok()?;
@@ -16,7 +19,8 @@ fn peak_memory(process: &Process) -> Option<u64> {
 }
 
 fn report(name: &str, jobs: usize, started: Instant, peak: Option<u64>) {
-    println!("{name:30}{:8.0} jobs/s {:5} MB", jobs as f64 / started.elapsed().as_secs_f64(), peak.unwrap_or(0));
+    let memory = peak.map(|peak| format!(" {peak:5} MB")).unwrap_or_default();
+    println!("{name:36}{:8.0} jobs/s{memory}", jobs as f64 / started.elapsed().as_secs_f64());
 }
 
 fn measure(project: &Project, line: &str, jobs: usize) {
@@ -32,6 +36,9 @@ fn measure(project: &Project, line: &str, jobs: usize) {
 pub fn many_jobs(addresses: &Addresses, jobs: usize) {
     let project = Project::on(addresses);
     project.tickets("in.jsonl", jobs, 200);
+    let (tickets, started) = (project.read("in.jsonl"), Instant::now());
+    bare::publish(&addresses.amqp, &tickets);
+    report("bare publisher", jobs, started, None);
     measure(&project, "submit ticket.yaml in.jsonl", jobs);
     let asked = Instant::now();
     project.status("default");
@@ -43,6 +50,9 @@ pub fn many_jobs(addresses: &Addresses, jobs: usize) {
     project.until_finished("default", jobs);
     report("worker", jobs, started, peak_memory(&worker.process));
     worker.drain();
+    let (started, file) = (Instant::now(), BufWriter::new(File::create(project.path("bare.jsonl")).unwrap()));
+    bare::consume(&addresses.amqp, &format!("{}.results.default.0", project.namespace), jobs, file);
+    report("bare consumer", jobs, started, None);
     for line in ["results default -o a.jsonl", "results default -o a.parquet", "run ticket.yaml in.jsonl -o b.csv"] {
         measure(&project, line, jobs);
     }

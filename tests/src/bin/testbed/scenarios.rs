@@ -86,8 +86,8 @@ pub fn fairness(addresses: &Addresses, redis: &Redis) {
     println!("Redis after `delete`: {:.0} kB above the start", (memory() - memory_at_start) / 1000.0);
 }
 
-/// A thousand batches of ten jobs, from a plain producer.
-pub fn many_batches(addresses: &Addresses) {
+/// Batches of ten jobs, from a plain producer.
+pub fn many_batches(addresses: &Addresses, batches: usize) {
     let project = Project::on(addresses);
     project.run("extractors add ticket.yaml").exits(0);
     let (_workers, producer, started) =
@@ -95,15 +95,20 @@ pub fn many_batches(addresses: &Addresses) {
     let job = |number: usize| {
         json!({"id": number, "batch": format!("b{}", number / 10), "extractor": "ticket", "content": format!("ticket {number}")}).to_string()
     };
-    producer.publish(&format!("{}.jobs", project.namespace), "", (0..10_000).map(job), &BasicProperties::default());
-    (1..=20).for_each(|part| _ = project.fake.bill_when(|bill| bill.calls >= 500 * part));
+    producer.publish(
+        &format!("{}.jobs", project.namespace),
+        "",
+        (0..10 * batches).map(job),
+        &BasicProperties::default(),
+    );
+    (1..=20).for_each(|part| _ = project.fake.bill_when(|bill| bill.calls as usize >= batches / 2 * part));
     let is_done = |status: &serde_json::Value| status["state"] == "done" && status["succeeded"] == 10;
     fieldmill_tests::eventually("every batch", || {
-        (project.run("status --json").json().as_array()?.iter().filter(|status| is_done(status)).count() == 1000)
+        (project.run("status --json").json().as_array()?.iter().filter(|status| is_done(status)).count() == batches)
             .then_some(())
     });
     println!(
-        "1,000 batches of 10 jobs: done in {:.0} s, with {} calls",
+        "{batches} batches of 10 jobs: done in {:.1} s, with {} calls",
         started.elapsed().as_secs_f64(),
         project.fake.bill().calls
     );
