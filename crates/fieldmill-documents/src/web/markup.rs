@@ -37,10 +37,9 @@ impl<'a> Markup<'a> {
                 has_rdfa |= name == RDFA.1 || name == "vocab";
             }
             match node.name() {
-                "script" if node.attr("type").is_some_and(|kind| kind.to_lowercase().contains("ld+json")) => {
-                    markup.items.extend(
-                        json_ld(node.code().unwrap_or_default()).into_iter().map(|item| (FieldSource::JsonLd, item)),
-                    );
+                "script" => {
+                    let items = node.json_ld().into_iter().flat_map(json_ld);
+                    markup.items.extend(items.map(|item| (FieldSource::JsonLd, item)));
                 }
                 "meta" => {
                     let names = ["property", "name", "http-equiv"].into_iter().filter_map(|key| node.attr(key));

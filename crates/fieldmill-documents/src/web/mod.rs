@@ -4,10 +4,12 @@ mod convert;
 mod entity;
 mod fill;
 mod guess;
+mod html;
 mod listing;
 mod markdown;
 mod markup;
 mod page;
+mod selector;
 mod vocabulary;
 
 use std::borrow::Cow;
@@ -25,7 +27,7 @@ use fill::{Filler, Places};
 use guess::Region;
 use markdown::{Style, markdown};
 use markup::Markup;
-use page::{Node, Page, compile_selector};
+use page::{Node, Page};
 use regex::Regex;
 use serde_json::Value;
 use vocabulary::{Meaning, concept_of, squash};
@@ -80,7 +82,7 @@ pub fn check_selectors(extractor: &Extractor) -> Result<(), ExtractorError> {
     let options = &extractor.definition().page;
     selectors(extractor, options).iter().try_for_each(|selector| {
         let key = if options.selector.as_ref() == Some(selector) { "selector" } else { "x-selector" };
-        compile_selector(selector).map(drop).map_err(|problem| ExtractorError::new(key, problem))
+        selector::compile(selector).map(drop).map_err(|problem| ExtractorError::new(key, problem))
     })
 }
 
@@ -97,7 +99,7 @@ pub fn read_page(
     options: &PageOptions,
 ) -> Result<Reading<'static>, Failure> {
     let refuse = |problem: String| Failure::new(ErrorTag::InputValidationError, problem);
-    options.selector.iter().try_for_each(|selector| compile_selector(selector).map(drop)).map_err(refuse)?;
+    options.selector.iter().try_for_each(|selector| selector::compile(selector).map(drop)).map_err(refuse)?;
     let selectors = selectors(extractor, options);
     let page = Page::parse(html, url, &selectors.iter().map(String::as_str).collect::<Vec<_>>())?;
     let mut scopes = vec![page.root()];

@@ -2,36 +2,23 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::LazyLock;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use dom_query::{Attr, Document, LocalName, Matcher, NodeData, NodeId, NodeRef};
 use fieldmill_core::Failure;
-use html5ever::tendril::{StrTendril, TendrilSink};
-use html5ever::tree_builder::TreeBuilderOpts;
-use html5ever::{ParseOpts, parse_document};
-use regex::Regex;
+use html5ever::LocalName;
 use url::Url;
 
-use crate::file::{damaged, too_large};
-
-/// Browsers stop nesting here too. The parser's time grows with the square of the depth.
-const MAX_DEPTH: usize = 512;
-const MAX_NODES: usize = 2_000_000;
-const MAX_BYTES: usize = 32 * 1024 * 1024;
-const TIME_LIMIT: Duration = Duration::from_secs(20);
-const FEED_BYTES: usize = 16 * 1024;
-
-static CODE_TAG: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"<(?i-u:script|style)(?:[ \t\r\n][^<>]*)?>").expect("the pattern is valid"));
-static CODE_END: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"<(?:!--|/(?i-u:script|style))").expect("the pattern is valid"));
+use super::html::{self, AttributeSet, Attributes, Content, Tree};
+use super::selector;
 
 pub(super) struct Page {
     /// In document order. The first stands for the document itself.
     elements: Vec<Element>,
+    attributes: Attributes,
     /// With runs of white space as one space, and a line break between blocks.
     pub text: String,
+    /// The text of each block of JSON-LD, by its element.
+    code: HashMap<usize, String>,
     /// Each selector's matches, in document order.
     matches: HashMap<String, Vec<usize>>,
     pub base: Option<Url>,
@@ -39,28 +26,24 @@ pub(super) struct Page {
 
 struct Element {
     name: LocalName,
-    attrs: Vec<Attr>,
+    attributes: AttributeSet,
     parent: usize,
     /// The index after its last descendant.
     end: usize,
     text: Range<usize>,
-    /// A script's own text, which is not the page's.
-    code: Option<StrTendril>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Nesting {
+    depth: usize,
+    keeps_spaces: bool,
+    is_code: bool,
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Node<'a> {
     pub page: &'a Page,
     pub index: usize,
-}
-
-pub(super) fn compile_selector(selector: &str) -> Result<Matcher, String> {
-    // The parser recurses into parentheses.
-    let is_shallow = selector.matches('(').count() <= 32;
-    is_shallow
-        .then(|| Matcher::new(selector).ok())
-        .flatten()
-        .ok_or_else(|| format!("{selector:?} is not a CSS selector"))
 }
 
 #[rustfmt::skip]
@@ -75,21 +58,13 @@ pub(super) fn is_block(name: &str) -> bool {
 impl Page {
     pub fn parse(html: &str, url: Option<&str>, selectors: &[&str]) -> Result<Self, Failure> {
         let started = Instant::now();
-        let document = parse_within_limits(html, started)?;
-        let mut matched: HashMap<NodeId, Vec<&str>> = HashMap::new();
-        for selector in selectors {
-            let (matcher, mut caches) = (compile_selector(selector).map_err(damaged)?, Default::default());
-            for node in document.root().descendants_it().filter(NodeRef::is_element) {
-                check_time(started)?;
-                if matcher.match_element_with_caches(&node, &mut caches) {
-                    matched.entry(node.id).or_default().push(selector);
-                }
-            }
-        }
-        let root = Element { name: "".into(), attrs: Vec::new(), parent: 0, end: 0, text: 0..0, code: None };
-        let mut page = Self { elements: vec![root], text: String::new(), matches: HashMap::new(), base: None };
-        page.add_children(document.root(), 0, 0, &matched)?;
+        let (tree, attributes) = html::parse(html, started)?;
+        let root = Element { name: "".into(), attributes: AttributeSet::default(), parent: 0, end: 0, text: 0..0 };
+        let (text, code, matches) = Default::default();
+        let mut page = Self { elements: vec![root], attributes, text, code, matches, base: None };
+        page.add_children(&tree, Tree::ROOT, 0, Nesting::default())?;
         (page.elements[0].end, page.elements[0].text) = (page.elements.len(), 0..page.text.len());
+        page.matches = selector::matches(page.root(), selectors, started)?;
 
         let stated = |name: &str, is_it: fn(&Node<'_>) -> bool| page.root().find(name).find(is_it)?.attr("href");
         let canonical = stated("link", |link| link.attr("rel") == Some("canonical"));
@@ -99,41 +74,26 @@ impl Page {
         Ok(page)
     }
 
-    fn add_children(
-        &mut self,
-        node: NodeRef<'_>,
-        parent: usize,
-        depth: usize,
-        matched: &HashMap<NodeId, Vec<&str>>,
-    ) -> Result<(), Failure> {
-        check_depth(depth)?;
-        let keeps_spaces = Node { page: self, index: parent }.lineage().take(3).any(|node| node.is("pre"));
-        let mut next = node.first_child();
-        while let Some(child) = next {
-            next = child.next_sibling();
-            let element = child.update(|node| match &mut node.data {
-                NodeData::Element(element) => Some((element.name.local.clone(), std::mem::take(&mut element.attrs))),
-                NodeData::Text { contents } => {
-                    self.add_text(contents, keeps_spaces);
-                    None
+    fn add_children(&mut self, tree: &Tree, node: u32, parent: usize, nesting: Nesting) -> Result<(), Failure> {
+        html::check_depth(nesting.depth)?;
+        for (child, content) in tree.children(node) {
+            let (name, attributes) = match content {
+                Content::Element(name, attributes) => (name, *attributes),
+                Content::Text(text) if nesting.is_code => {
+                    self.code.entry(parent).or_default().push_str(text);
+                    continue;
                 }
-                _ => None,
-            });
-            let Some((name, attrs)) = element.flatten() else { continue };
-            let (index, is_block) = (self.elements.len(), is_block(&name));
-            for selector in (!matched.is_empty()).then(|| matched.get(&child.id)).flatten().into_iter().flatten() {
-                self.matches.entry((*selector).to_owned()).or_default().push(index);
-            }
+                Content::Text(text) => {
+                    self.add_text(text, nesting.keeps_spaces);
+                    continue;
+                }
+            };
+            let (index, is_block) = (self.elements.len(), is_block(name));
             self.break_line(is_block);
-            let code = (&*name == "script").then(|| child.first_child()).flatten().and_then(|code| {
-                code.query(
-                    |node| if let NodeData::Text { contents } = &node.data { Some(contents.clone()) } else { None },
-                )?
-            });
-            let is_opaque = matches!(&*name, "script" | "style" | "svg" | "iframe" | "noframes" | "noembed");
-            self.elements.push(Element { name, attrs, parent, end: 0, text: self.text.len()..0, code });
-            if !is_opaque {
-                self.add_children(child, index, depth + 1, matched)?;
+            self.elements.push(Element { name: name.clone(), attributes, parent, end: 0, text: self.text.len()..0 });
+            if !matches!(&**name, "style" | "svg" | "iframe" | "noframes" | "noembed" | "template") {
+                let (keeps_spaces, is_code) = (nesting.keeps_spaces || &**name == "pre", &**name == "script");
+                self.add_children(tree, child, index, Nesting { depth: nesting.depth + 1, keeps_spaces, is_code })?;
             }
             (self.elements[index].end, self.elements[index].text.end) = (self.elements.len(), self.text.len());
             self.break_line(is_block);
@@ -174,65 +134,6 @@ impl Page {
     }
 }
 
-fn parse_within_limits(html: &str, started: Instant) -> Result<Document, Failure> {
-    if html.len() > MAX_BYTES {
-        return Err(too_large(format_args!("a page may take {MAX_BYTES} bytes")));
-    }
-    // With scripting on, the parser takes what is in `noscript` for text.
-    let tree_builder = TreeBuilderOpts { scripting_enabled: false, ..Default::default() };
-    let mut parser = parse_document(Document::default(), ParseOpts { tree_builder, ..Default::default() });
-    let mut rest = html;
-    while !rest.is_empty() {
-        let piece = &rest[..rest.ceil_char_boundary(FEED_BYTES)];
-        let at = CODE_TAG.find(piece).map_or(piece.len()..piece.len(), |tag| tag.range());
-        let (before, tag, after) = (&rest[..at.start], &rest[at.clone()], &rest[at.end..]);
-        parser.process(before.into());
-        let nodes = parser.tokenizer.sink.sink.tree.len();
-        parser.process(tag.into());
-        let document = &parser.tokenizer.sink.sink;
-        document.errors.borrow_mut().clear();
-        let (depth, last) = std::iter::successors(Some(document.root()), NodeRef::last_child)
-            .enumerate()
-            .last()
-            .expect("there is a root");
-        // Scripts and styles are half of most pages. Their text is passed over once the parser has opened one.
-        let is_open = document.tree.len() > nodes
-            && last
-                .node_name()
-                .is_some_and(|name| tag.get(1..=name.len()).is_some_and(|given| given.eq_ignore_ascii_case(&name)));
-        rest = &after[if is_open { code_length(tag, after) } else { 0 }..];
-        check_depth(depth)?;
-        check_time(started)?;
-        if document.tree.len() > MAX_NODES {
-            return Err(too_large(format_args!("a page may have {MAX_NODES} nodes")));
-        }
-    }
-    Ok(parser.finish())
-}
-
-/// How much of what follows a script's or style's `tag` is surely its own text, and of no use.
-fn code_length(tag: &str, after: &str) -> usize {
-    let is_skipped = !tag.ends_with("/>") && !tag.to_ascii_lowercase().contains("ld+json");
-    // A comment in a script can hide its end tag.
-    CODE_END.find(after).filter(|_| is_skipped).map_or(0, |end| end.start())
-}
-
-fn check_depth(depth: usize) -> Result<(), Failure> {
-    if depth > MAX_DEPTH {
-        Err(too_large(format_args!("a page may be nested {MAX_DEPTH} levels deep")))
-    } else {
-        Ok(())
-    }
-}
-
-fn check_time(started: Instant) -> Result<(), Failure> {
-    if started.elapsed() > TIME_LIMIT {
-        Err(too_large(format_args!("reading the page took over {TIME_LIMIT:?}")))
-    } else {
-        Ok(())
-    }
-}
-
 impl<'a> Node<'a> {
     fn element(self) -> &'a Element {
         &self.page.elements[self.index]
@@ -251,11 +152,11 @@ impl<'a> Node<'a> {
     }
 
     pub fn attrs(self) -> impl Iterator<Item = (&'a str, &'a str)> {
-        self.element().attrs.iter().map(|attr| (&*attr.name.local, &*attr.value))
+        self.page.attributes.of(self.element().attributes)
     }
 
     pub fn attr(self, name: &str) -> Option<&'a str> {
-        self.attrs().find(|(key, _)| *key == name).map(|(_, value)| value)
+        self.page.attributes.get(self.element().attributes, name)
     }
 
     pub fn text_range(self) -> Range<usize> {
@@ -267,8 +168,8 @@ impl<'a> Node<'a> {
         self.page.text[self.text_range()].trim()
     }
 
-    pub fn code(self) -> Option<&'a str> {
-        self.element().code.as_deref()
+    pub fn json_ld(self) -> Option<&'a str> {
+        self.page.code.get(&self.index).map(String::as_str)
     }
 
     pub fn parent(self) -> Option<Self> {
