@@ -35,6 +35,9 @@ pub struct Checkpoint {
     /// The answers for a long document so far.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) parts: Vec<PartAnswer>,
+    /// Why the record merged from an earlier reading of all parts could not be used.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) complaint: Option<String>,
     /// The turns that went on earlier parts.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) turns_before: u32,
@@ -61,6 +64,12 @@ pub(crate) struct PartAnswer {
     pub output: Value,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub repairs: Vec<Repair>,
+}
+
+impl PartAnswer {
+    pub fn text(&self) -> std::ops::Range<usize> {
+        self.start..self.end
+    }
 }
 
 /// A reply that was not a valid record, and why.
@@ -120,6 +129,7 @@ impl Default for Checkpoint {
             strikes: 0,
             stage: 0,
             parts: Vec::new(),
+            complaint: None,
             turns_before: 0,
             part_bytes: None,
             read: None,

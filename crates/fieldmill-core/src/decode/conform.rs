@@ -1,20 +1,15 @@
 //! Walking an answer beside its schema's outline, to undo a dialect and to mend what has one reading.
 
-use std::cell::Cell;
-
 use serde_json::{Map, Value};
 
 use super::lenient::parse_whole;
 use super::scalar::{self, key_spelling, only};
-use super::{Decoded, Repair, RepairKind};
+use super::{Decoded, Repair, RepairKind, stray};
 use crate::Dialect;
 use crate::json::pointer_step;
 use crate::schema::shape::{Kind, Others, Record, Shape, Shapes};
+use crate::schema::{MAX_NESTING, Matcher};
 
-/// Nested unions multiply the work. Past this many steps the rest is left as written, for the validator to judge.
-const MAX_STEPS: u32 = 2_000_000;
-/// Strings that hold JSON, and lists wrapped around items, can nest further than the parser's limit.
-const MAX_NESTING: usize = 300;
 /// Past 2^53 a double no longer says which integer was meant.
 const MAX_EXACT_INTEGER: f64 = 9_007_199_254_740_992.0;
 
@@ -196,7 +191,7 @@ impl<'a> Conformer<'a> {
             };
             let may_respell = may_repair && record.others != Others::Wanted && members.len() <= 2 * record.fields.len();
             let Some(field) = record.field(key).or_else(|| may_respell.then(respelt)?) else {
-                unknown.push((key, value));
+                unknown.push(key);
                 conformed.insert(key.clone(), value.clone());
                 continue;
             };
@@ -215,15 +210,10 @@ impl<'a> Conformer<'a> {
             });
         }
         if may_repair && record.others == Others::Forbidden {
-            // While a field is missing, a stray key may be that field under another name.
-            let is_complete = record.fields.iter().all(|field| conformed.contains_key(&field.name));
-            let is_respelling =
-                |key: &str| record.fields.iter().any(|field| key_spelling(&field.name) == key_spelling(key));
-            for (key, value) in unknown {
-                if value.is_null() || key == "$schema" || (is_complete && !is_respelling(key)) {
-                    conformed.shift_remove(key);
-                    self.at(Place::Key(key.clone()), |this| this.note(RepairKind::UnknownKey));
-                }
+            unknown.retain(|key| stray::is_droppable(self.matcher.shapes, record, &conformed, key));
+            for key in unknown {
+                conformed.shift_remove(key);
+                self.at(Place::Key(key.clone()), |this| this.note(RepairKind::UnknownKey));
             }
         }
         conformed.into()
@@ -233,67 +223,4 @@ impl<'a> Conformer<'a> {
 fn entry(written: &Value) -> Option<(&str, &Value)> {
     let members = written.as_object().filter(|members| members.len() == 2)?;
     Some((members.get("key")?.as_str()?, members.get("value")?))
-}
-
-/// The branch whose outline `value` has, preferring one that names all its keys.
-pub(crate) fn fitting_branch<'a>(shapes: &'a Shapes, branches: &'a [Shape], value: &Value) -> Option<&'a Shape> {
-    let matcher = Matcher::new(shapes);
-    let unnamed_keys = |branch: &&Shape| match (shapes.kind(branch), value) {
-        (Kind::Record(record), Value::Object(members)) => {
-            members.keys().filter(|key| record.field(key).is_none()).count()
-        }
-        _ => 0,
-    };
-    branches.iter().filter(|branch| matcher.fits(branch, value, 0)).min_by_key(unnamed_keys)
-}
-
-/// Says whether a value has a shape's outline, within a bounded amount of work.
-struct Matcher<'a> {
-    shapes: &'a Shapes,
-    steps: Cell<u32>,
-}
-
-impl<'a> Matcher<'a> {
-    fn new(shapes: &'a Shapes) -> Self {
-        Self { shapes, steps: Cell::new(0) }
-    }
-
-    fn take_step(&self) -> bool {
-        self.steps.set(self.steps.get().saturating_add(1));
-        self.steps.get() < MAX_STEPS
-    }
-
-    fn fits(&self, shape: &Shape, value: &Value, nesting: usize) -> bool {
-        self.take_step() && nesting < MAX_NESTING && self.fits_kind(self.shapes.kind(shape), value, nesting)
-    }
-
-    fn fits_kind(&self, kind: &Kind, value: &Value, nesting: usize) -> bool {
-        let fits = |shape, value| self.fits(shape, value, nesting + 1);
-        match (kind, value) {
-            (Kind::Any, _)
-            | (Kind::Null, Value::Null)
-            | (Kind::Boolean, Value::Bool(_))
-            | (Kind::Number, Value::Number(_))
-            | (Kind::String, Value::String(_)) => true,
-            (Kind::Integer, Value::Number(number)) => number.as_f64().is_some_and(|float| float.fract() == 0.0),
-            (Kind::Enum(options), _) => {
-                options.iter().any(|option| option == value || (value.is_number() && option.as_f64() == value.as_f64()))
-            }
-            (Kind::Union(branches), _) => branches.iter().any(|branch| fits(branch, value)),
-            (Kind::List(shape), Value::Array(items)) => items.iter().all(|item| fits(shape, item)),
-            (Kind::Tuple(shapes), Value::Array(items)) => {
-                shapes.iter().zip(items).all(|(shape, item)| fits(shape, item))
-            }
-            (Kind::Map(shape), Value::Object(members)) => members.values().all(|member| fits(shape, member)),
-            (Kind::Record(record), Value::Object(members)) => {
-                let is_closed = record.others == Others::Forbidden;
-                record
-                    .fields
-                    .iter()
-                    .all(|field| members.get(&field.name).map_or(!field.required, |value| fits(&field.shape, value)))
-                    && !(is_closed && members.keys().any(|key| record.field(key).is_none()))
-            }
-            _ => false,
-        }
-    }
 }

@@ -5,29 +5,10 @@
 
 use serde_json::{Map, Number, Value};
 
-use super::RepairKind;
+use super::{RepairKind, admission};
 
 /// Below the 128 levels that serde_json reads back, leaving room for the checkpoint around an output.
 const MAX_DEPTH: usize = 100;
-/// A comment with one of these says that the model left something out or is unsure.
-const ADMISSIONS: [&str; 16] = [
-    "...",
-    "…",
-    "more",
-    "rest ",
-    "remain",
-    "trunc",
-    "omit",
-    "continu",
-    "etc",
-    "and so on",
-    "other",
-    "todo",
-    "placeholder",
-    "guess",
-    "assum",
-    "?",
-];
 
 #[derive(Debug)]
 pub(super) struct Parsed {
@@ -88,8 +69,7 @@ impl<'a> Parser<'a> {
                 _ => return Ok(has_comment),
             };
             let (comment, rest) = self.rest[opening..].split_once(ending).ok_or("a comment has no end")?;
-            let comment = comment.to_lowercase();
-            if ADMISSIONS.iter().any(|word| comment.contains(word)) {
+            if admission::is_in_comment(comment) {
                 return Err("a comment stands in for data");
             }
             self.note(RepairKind::Comment);
@@ -156,9 +136,12 @@ impl<'a> Parser<'a> {
             }
             element(self)?;
             let after_element = self.rest;
-            self.skip()?;
+            let has_comment = self.skip()?;
             after_comma = self.eat(',');
             if self.rest.starts_with(close) && !after_comma {
+                if has_comment && close == ']' && after_element.trim_start_matches([' ', '\r']).starts_with('\n') {
+                    return Err("a comment stands in for data");
+                }
                 break;
             }
             if !after_comma {

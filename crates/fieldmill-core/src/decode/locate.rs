@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use super::RepairKind;
 use super::lenient::{Parsed, parse_prefix, parse_whole};
+use super::{RepairKind, admission};
 use crate::schema::shape::{Kind, Shapes};
 
 const THINKING_TAGS: [&str; 5] = ["think", "thinking", "thought", "reasoning", "scratchpad"];
@@ -53,10 +53,10 @@ pub(super) fn locate(reply: &str, shapes: Option<&Shapes>) -> Result<(Value, Vec
     Ok((parsed.value, repairs))
 }
 
-/// What follows a leading reasoning block. Some servers drop the opening tag.
+/// What follows a reasoning block that comes before any JSON. Some servers drop the opening tag.
 fn after_thinking(text: &str) -> Result<Option<&str>, String> {
     for tag in THINKING_TAGS {
-        let is_opened = text.starts_with(&format!("<{tag}>"));
+        let is_opened = text.split_once(&format!("<{tag}>")).is_some_and(|(before, _)| !before.contains(['{', '[']));
         match text.split_once(&format!("</{tag}>")) {
             // Without an opening tag, a closing one counts only on a line of its own: it could be inside a string.
             Some((before, answer)) if is_opened || before.ends_with('\n') && !before.starts_with(['{', '[', '`']) => {
@@ -71,7 +71,7 @@ fn after_thinking(text: &str) -> Result<Option<&str>, String> {
 
 /// Any sign of a broken record fails the whole reply, because whatever else parses may be a fragment of it.
 fn among_prose(text: &str, shapes: Option<&Shapes>) -> Result<Parsed, String> {
-    let (mut rest, mut asides) = (text, 0);
+    let (mut rest, mut asides, mut admitted) = (text, 0, None);
     let mut answer: Option<Parsed> = None;
     loop {
         let (prose, from_bracket) = rest.split_at(rest.find(['{', '[']).unwrap_or(rest.len()));
@@ -84,8 +84,11 @@ fn among_prose(text: &str, shapes: Option<&Shapes>) -> Result<Parsed, String> {
         {
             return Err("parts of the record stand outside its brackets".into());
         }
-        if from_bracket.is_empty() {
-            return answer.ok_or_else(|| "it holds no JSON".into());
+        admitted = admitted.or_else(|| admission::in_prose(prose));
+        match (from_bracket, admitted) {
+            ("", Some(words)) if answer.is_some() => return Err(format!("its {words:?} puts the JSON in doubt")),
+            ("", _) => return answer.ok_or_else(|| "it holds no JSON".into()),
+            _ => {}
         }
         match parse_prefix(from_bracket) {
             Ok(parsed) => {
@@ -100,7 +103,9 @@ fn among_prose(text: &str, shapes: Option<&Shapes>) -> Result<Parsed, String> {
             }
             Err(problem) => {
                 let aside = ASIDE.find(from_bracket).filter(|_| asides < MAX_BRACKETED_ASIDES);
-                rest = &from_bracket[aside.ok_or_else(|| format!("it is not valid JSON: {problem}"))?.end()..];
+                let aside = aside.ok_or_else(|| format!("it is not valid JSON: {problem}"))?;
+                admitted = admitted.or_else(|| admission::in_prose(aside.as_str()));
+                rest = &from_bracket[aside.end()..];
                 asides += 1;
             }
         }

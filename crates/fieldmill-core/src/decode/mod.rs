@@ -2,16 +2,17 @@
 //!
 //! A repair is made only where the reply has exactly one reading, and every repair is recorded.
 
+mod admission;
 mod conform;
 mod lenient;
 mod locate;
 mod scalar;
+mod stray;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub(crate) use conform::fitting_branch;
 use conform::{Conformer, Licence};
 
 use crate::schema::list_problems;
@@ -86,7 +87,11 @@ fn read(value: &Value, schema: &Schema, framing: &Framing, licence: Licence) -> 
 
 /// Tries the readings in order of how little they assume. Only the user's own schema decides what is valid.
 fn fit(reply: &Value, schema: &Schema, framing: &Framing) -> Result<Decoded, String> {
-    let accepts = |decoded: &Decoded| schema.is_valid(&decoded.output) && !misses_every_field(schema, &decoded.output);
+    let doubt = |decoded: &Decoded| match misses_every_field(schema, &decoded.output) {
+        true => Some("it has none of the schema's fields at its top level".into()),
+        false => stray::doubt(schema.shapes(), &schema.shapes().root, &decoded.output),
+    };
+    let accepts = |decoded: &Decoded| schema.is_valid(&decoded.output) && doubt(decoded).is_none();
     let unwrapped = framing.unwrap(schema, reply);
     let answer = unwrapped.unwrap_or(reply);
 
@@ -96,7 +101,10 @@ fn fit(reply: &Value, schema: &Schema, framing: &Framing) -> Result<Decoded, Str
     }
     let as_written = Decoded { output: answer.clone(), repairs: Vec::new() };
     let repaired = read(answer, schema, framing, Licence::Repair);
-    let problems = schema.problems(&repaired.output);
+    let complaint = match schema.problems(&repaired.output) {
+        problems if problems.is_empty() => doubt(&repaired).unwrap_or_default(),
+        problems => format!("it does not fit the schema:{}", list_problems(&problems)),
+    };
     let from_envelope = envelope(answer, schema).map(|inner| {
         let mut decoded = read(inner, schema, framing, Licence::Repair);
         decoded.repairs.insert(0, Repair { kind: RepairKind::Envelope, path: String::new() });
@@ -107,13 +115,7 @@ fn fit(reply: &Value, schema: &Schema, framing: &Framing) -> Result<Decoded, Str
     let with_wrapper = (is_map && unwrapped.is_some_and(|inner| !inner.is_array()))
         .then(|| Decoded { output: reply.clone(), repairs: Vec::new() });
 
-    [as_written, repaired].into_iter().chain(from_envelope).chain(with_wrapper).find(accepts).ok_or_else(|| {
-        if problems.is_empty() {
-            "it has none of the schema's fields at its top level".into()
-        } else {
-            format!("it does not fit the schema:{}", list_problems(&problems))
-        }
-    })
+    [as_written, repaired].into_iter().chain(from_envelope).chain(with_wrapper).find(accepts).ok_or(complaint)
 }
 
 /// Where every field is optional, `{"error": "no invoice here"}` is valid, and still not an answer.

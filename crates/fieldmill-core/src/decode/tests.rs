@@ -70,6 +70,8 @@ fn what_has_one_reading_is_repaired_and_recorded() {
         (with(ROOMS, &Value::from(ROOMS).to_string()), JsonInString),
         (with("\"guest\"", "\"Guest\""), KeySpelling),
         (with("false", "false, \"confidence\": null"), UnknownKey),
+        (with("false", "false, \"confidence\": 0.9"), UnknownKey),
+        (with("2}]", "2} // sea view\n]"), Comment),
         (with("false", "false, \"remark\": null"), NullForAbsent),
         (with("half_board", " Half Board"), EnumSpelling),
         (with("false", "\"No\""), BooleanSpelling),
@@ -118,6 +120,13 @@ fn what_has_two_readings_or_none_is_asked_again() {
         (with("2}]", "2}, ...]"), "not a JSON number"),
         (with("2}]", "2}, /* and the suite */]"), "comment"),
         (with("2}]", "2} // 3 more\n]"), "comment"),
+        (with("2}]", "2}\n // the suites\n]"), "comment"),
+        (with("1280.5,", "0, // not stated\n"), "comment"),
+        (format!("{GOOD}\n... (truncated, 48 rooms left out)"), "doubt"),
+        (format!("{GOOD}\n[12 more rooms]"), "doubt"),
+        (format!("{GOOD}\nCorrection: the price is 7."), "doubt"),
+        (format!("I cannot read this. The format would be {GOOD}"), "doubt"),
+        (format!("Okay. <think>maybe {GOOD}</think> No idea."), "no JSON"),
         (with("2}", "2.5}"), "/rooms/0/nights"),
         (with("2}", "\"$2\"}"), "/rooms/0/nights"),
         (with("\"012\"", "12"), "/rooms/0/code"),
@@ -155,6 +164,34 @@ fn a_fragment_is_never_accepted_even_where_every_field_is_optional() {
         r#"{"error": "nothing found"}"#,
     ] {
         assert!(read(&extractor, reply).is_err(), "{reply}");
+    }
+}
+
+#[test]
+fn a_key_that_the_schema_lacks_never_hides_data_or_a_failure() {
+    let closed = extractor(
+        json!({"schema": {"total": "number", "lines": {"type": "array", "items": {"type": "object", "properties": {"sku": "string"}}}}}),
+    );
+    let with_stray = |stray: &str| read(&closed, &format!(r#"{{"total": 5, "lines": [{{"sku": "a"}}], {stray}}}"#));
+    for stray in
+        [r#""error": "unreadable""#, r#""lines_continued": [{"sku": "b"}]"#, r#""sku": "b""#, r#""truncated": true"#]
+    {
+        assert!(with_stray(stray).is_err(), "{stray}");
+    }
+    assert_eq!(with_stray(r#""truncated": false, "language": "en""#).unwrap().1, [UnknownKey; 2]);
+
+    let properties = json!({"title": {"type": "string"}, "due_date": {"type": "string"}});
+    let schema = json!({"title": "Task", "type": "object", "required": ["title"], "properties": properties});
+    let open = extractor(json!({"schema": schema}));
+    assert_eq!(
+        read(&open, r#"{"title": "x", "dueDate": "May"}"#),
+        Ok((json!({"title": "x", "due_date": "May"}), vec![KeySpelling]))
+    );
+    assert_eq!(read(&open, r#"{"title": "x", "owner": "Bo"}"#), Ok((json!({"title": "x", "owner": "Bo"}), vec![])));
+    for reply in
+        [r#"{"title": "x", "data": {"due_date": "May"}}"#, r#"{"title": "", "error": "no task"}"#, &schema.to_string()]
+    {
+        assert!(read(&open, reply).unwrap_err().contains("the schema has no key"), "{reply}");
     }
 }
 

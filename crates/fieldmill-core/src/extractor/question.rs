@@ -9,9 +9,11 @@ use crate::Mode;
 use crate::schema::derive;
 
 const PART_GUIDANCE: &str = "The user's message is one part of a longer document. Give only what this part itself \
-    states, and leave out every field that it does not. List each item that stands whole in it, in order.";
+    states, and leave out every field that it does not. List each item that stands whole in it, in order; \
+    a list with none is [].";
 const DISPUTE_GUIDANCE: &str = "The parts of a long document gave different values for some fields. The user's message \
-    lists them, with the text around each. Give each field's value for the document as a whole.";
+    lists them, with the text around each. Give each field's value for the document as a whole. In a list, \
+    give once what the parts only name again, and each time what happens again.";
 
 /// The default asks for everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -18,6 +18,9 @@ const MAX_LOOPS: usize = 4;
 const MAX_PLUSES: usize = 12;
 const MAX_ITERATIONS: u64 = 1_000_000;
 
+/// What [`base_context`] adds, and what the interpreter has in no table.
+const ADDED: [&str; 4] = ["sum", "abs", "near", "in"];
+
 static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut env = Env::stdlib();
     env.set_options(RuntimeOptions::default().with_max_iterations(MAX_ITERATIONS));
@@ -100,7 +103,14 @@ fn compile(expression: &str, schema: Option<&Schema>) -> Result<Program, String>
     }
     let program =
         ENV.compile(expression).map_err(|error| format!("not valid CEL: {}", excerpt(&error.to_string(), 400)))?;
-    // A misspelt field would fail every job after all its corrections.
+    // A misspelt name would fail every job after all its corrections.
+    let is_known =
+        |name: &str| !name.starts_with(char::is_alphabetic) || ADDED.contains(&name) || ENV.function(name).is_some();
+    if let Some(name) = program.references().functions().into_iter().find(|name| !is_known(name)) {
+        return Err(format!(
+            "there is no function `{name}`; compare ISO dates as text, and search text with `matches`"
+        ));
+    }
     if let Some(Kind::Record(record)) = schema.map(|schema| schema.shapes().kind(&schema.shapes().root)) {
         let fields = record.fields.iter().map(|field| field.name.as_str());
         let known: Vec<&str> = fields.chain(["output", "input", "metadata"]).collect();

@@ -111,3 +111,17 @@ fn placeholders_are_filled_once_and_a_documents_text_is_not_evaluated() {
     );
     assert!(extractor.instructions(&"text".into()).unwrap_err().contains("`input.to[1]`"));
 }
+
+#[test]
+fn a_rule_with_a_function_that_does_not_exist_is_refused() {
+    let with_rule =
+        |rule: &str| Extractor::parse(&format!("schema: {{a: string, n: {{type: array}}}}\nrules: [{rule:?}]"), None);
+    assert!(with_rule("a.substring(1) == ''").unwrap_err().to_string().contains("no function `substring`"));
+    for rule in [
+        "size(a) > 1 && a.size() < 9 && a.matches('^x') && a.startsWith('x') && a.contains('y')",
+        "a in ['x'] || has(output.a) || n.exists(x, x > 1) || n.all(x, near(abs(x), sum(n))) || n[0] == -1",
+        "double(a) > 1.0 ? string(int(a)) == a : type(a) == type('')",
+    ] {
+        with_rule(rule).unwrap();
+    }
+}

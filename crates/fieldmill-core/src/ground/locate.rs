@@ -3,13 +3,15 @@
 use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use jiff::civil::Date;
+use regex::Regex;
 use serde_json::Value;
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
-use crate::spelling::{find_dates, find_numbers, is_unspaced};
+use crate::spelling::{WrittenNumber, find_dates, find_numbers, is_unspaced};
 
 /// How much a string may differ from the document.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -22,6 +24,13 @@ pub(crate) enum Spelling {
     /// Punctuation too.
     Phone,
 }
+
+static CLOCK: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"([0-9]{1,2})(?:[:.h時]([0-9]{2})| ?(?i-u:[ap]\.?m|uhr|h|o'clock)(?-u:\b)|時)")
+        .expect("the pattern is valid")
+});
+/// A telephone number with fewer digits may be only the start of one.
+const WHOLE_PHONE_DIGITS: usize = 10;
 
 type Places<K> = HashMap<K, Vec<Range<usize>>>;
 
@@ -40,31 +49,32 @@ struct Folded {
     origins: Vec<u32>,
 }
 
-fn fold(text: &str, keeps_marks: bool) -> impl Iterator<Item = (usize, char)> {
+/// Gives `keep` each character that stays, with where it was.
+fn fold(text: &str, keeps_marks: bool, mut keep: impl FnMut(usize, char)) {
     let kept = text.char_indices().filter(move |(_, c)| {
         c.is_alphanumeric()
-            || is_combining_mark(*c)
             || (keeps_marks && !c.is_whitespace() && !matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}'))
+            || (!c.is_ascii() && is_combining_mark(*c))
     });
-    kept.flat_map(|(at, c)| {
-        let plain = match c {
-            '‘' | '’' | '`' => '\'',
-            '“' | '”' | '„' => '"',
-            '‐'..='―' | '−' => '-',
-            c => c,
-        };
-        // An accent may be part of its letter or follow it.
-        plain.to_lowercase().nfd().map(move |c| (at, c))
-    })
+    for (at, c) in kept {
+        match c {
+            '‘' | '’' | '`' => keep(at, '\''),
+            '“' | '”' | '„' => keep(at, '"'),
+            '‐'..='―' | '−' => keep(at, '-'),
+            c if c.is_ascii() => keep(at, c.to_ascii_lowercase()),
+            // An accent may be part of its letter or follow it.
+            c => c.to_lowercase().nfd().for_each(|c| keep(at, c)),
+        }
+    }
 }
 
 impl Folded {
     fn new(text: &str, keeps_marks: bool) -> Self {
         let mut folded = Self { text: String::with_capacity(text.len()), origins: Vec::with_capacity(text.len()) };
-        for (at, c) in fold(text, keeps_marks) {
+        fold(text, keeps_marks, |at, c| {
             folded.text.push(c);
             folded.origins.resize(folded.text.len(), at as u32);
-        }
+        });
         folded
     }
 }
@@ -86,12 +96,13 @@ impl<'a> Locator<'a> {
         first_from(from).or_else(|| if from > 0 { first_from(0) } else { None })
     }
 
-    pub fn count(&self, value: &Value) -> usize {
+    /// Counts no further than `most`.
+    pub fn count(&self, value: &Value, most: usize) -> usize {
         let next = |from| self.find_from(value, Spelling::Text, from);
-        std::iter::successors(next(0), |last| next(last.end)).count()
+        std::iter::successors(next(0), |last| next(last.end)).take(most).count()
     }
 
-    fn find_from(&self, value: &Value, spelling: Spelling, from: usize) -> Option<Range<usize>> {
+    pub fn find_from(&self, value: &Value, spelling: Spelling, from: usize) -> Option<Range<usize>> {
         let first = |places: Option<&Vec<Range<usize>>>| {
             let places = places?;
             places.get(places.partition_point(|place| place.start < from)).cloned()
@@ -105,9 +116,9 @@ impl<'a> Locator<'a> {
             _ => return None,
         };
         let as_date = || {
-            let date =
-                text.split_once('T').map_or(text, |(date, _)| date).parse().ok().filter(|_| text.contains('-'))?;
-            first(self.dates().get(&date))
+            let (date, time) = text.split_once('T').unwrap_or((text, ""));
+            let date = date.parse().ok().filter(|_| text.contains('-'))?;
+            first(self.dates().get(&date)).filter(|_| self.has_time(time))
         };
         let as_amount = || number(&text.parse::<f64>().ok().filter(|_| text.contains('.'))?.to_string());
         // Models complete `example.org` to a URL.
@@ -122,7 +133,7 @@ impl<'a> Locator<'a> {
         let keeps_marks = spelling != Spelling::Phone;
         let index = if keeps_marks { &self.folded } else { &self.alphanumeric };
         let Folded { text, origins } = index.get_or_init(|| Folded::new(self.text, keeps_marks));
-        let wanted: String = fold(wanted, keeps_marks).map(|(_, c)| c).collect();
+        let wanted = Folded::new(wanted, keeps_marks).text;
         let (step, finder) = (wanted.chars().next()?.len_utf8(), memchr::memmem::Finder::new(&wanted));
         let mut skipped = origins.partition_point(|origin| (*origin as usize) < from);
         loop {
@@ -134,6 +145,7 @@ impl<'a> Locator<'a> {
             if !text[at + wanted.len()..].starts_with(is_combining_mark)
                 && !goes_on(inside.chars().next(), before.chars().rev(), spelling)
                 && !goes_on(inside.chars().next_back(), after.chars(), spelling)
+                && !has_more_digits(inside, after, spelling)
             {
                 return Some(range);
             }
@@ -144,16 +156,29 @@ impl<'a> Locator<'a> {
     fn numbers(&self) -> &Places<String> {
         self.numbers.get_or_init(|| {
             let mut places = Places::new();
-            for number in find_numbers(self.text) {
-                add_number(
-                    &mut places,
-                    self.text,
-                    number.range,
-                    [number.with_decimal_point, number.with_decimal_comma],
-                );
+            let numbers: Vec<WrittenNumber> = find_numbers(self.text).collect();
+            let mark = decimal_mark(self.text, &numbers);
+            for WrittenNumber { range, with_decimal_point: point, with_decimal_comma: comma } in numbers {
+                let readings = match mark {
+                    Some('.') => [point.or(comma), None],
+                    Some(_) => [comma.or(point), None],
+                    None => [point, comma],
+                };
+                add_number(&mut places, self.text, range, readings);
             }
             places
         })
+    }
+
+    /// Whether the text has the hour and minute that `time` starts with. Midnight stands for no time of day.
+    fn has_time(&self, time: &str) -> bool {
+        let number = |digits: Option<&str>| digits.map_or(Some(0), |digits| digits.parse::<u8>().ok());
+        let (hour, minute) = (number(time.get(..2)), number(time.get(3..5)));
+        let is_it = |clock: regex::Captures<'_>| {
+            let written = |group| number(clock.get(group).map(|digits| digits.as_str()));
+            written(1).map(|hour| hour % 12) == hour.map(|hour| hour % 12) && written(2) == minute
+        };
+        (hour, minute) == (Some(0), Some(0)) || CLOCK.captures_iter(self.text).any(is_it)
     }
 
     fn dates(&self) -> &Places<Date> {
@@ -167,6 +192,24 @@ impl<'a> Locator<'a> {
             places
         })
     }
+}
+
+/// The mark before the cents, if several amounts have one and none has the other.
+fn decimal_mark(text: &str, numbers: &[WrittenNumber]) -> Option<char> {
+    let marks = numbers.iter().filter_map(|number| text[number.range.clone()].chars().nth_back(2));
+    let marks: Vec<char> = marks.filter(|mark| matches!(mark, '.' | ',')).collect();
+    marks.get(2).copied().filter(|first| marks.iter().all(|mark| mark == first))
+}
+
+/// Whether a code or telephone number is cut short: `INV-2027` of `INV-2027-0042`.
+fn has_more_digits(inside: &str, after: &str, spelling: Spelling) -> bool {
+    let is_digit = |c: char| c.is_ascii_digit();
+    let joints: &[char] = match spelling {
+        Spelling::Phone if inside.matches(is_digit).count() < WHOLE_PHONE_DIGITS => &[' ', '-', '/', '.'],
+        Spelling::Text if inside.contains(char::is_alphabetic) && !inside.contains(' ') => &['-', '/'],
+        _ => &[],
+    };
+    inside.ends_with(is_digit) && after.strip_prefix(joints).is_some_and(|rest| rest.starts_with(is_digit))
 }
 
 /// "2 100.00" may be two columns of a table, and "1,20,3" three fields of a row.

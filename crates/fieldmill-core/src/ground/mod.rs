@@ -11,8 +11,8 @@ use serde_json::Value;
 
 pub(crate) use locate::{Locator, Spelling};
 
-use crate::decode::fitting_branch;
 use crate::json::pointer_step;
+use crate::schema::fitting_branch;
 use crate::schema::shape::{Kind, Shape, Shapes};
 use crate::spelling::name_words;
 use crate::{Material, Problem, Schema, excerpt};

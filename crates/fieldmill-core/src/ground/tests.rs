@@ -48,3 +48,15 @@ fn the_rows_of_a_table_get_their_own_spans_and_pages() {
     let place = |path: &str| (spans[path].start, spans[path].end, spans[path].page);
     assert_eq!([place("/0/count"), place("/1/count")], [(5, 6, Some(1)), (13, 14, Some(2))]);
 }
+
+#[test]
+fn a_value_that_is_cut_short_or_misread_is_not_grounded() {
+    let text = "INV-2027-0042 of 4 March 2027 at 2:15 pm. Call 030 1234 5678. Due $1,299 (5.00, 6.50 and 7.25 paid).";
+    let fields = ["code", "phone", "at", "day", "due"];
+    let schema: Value =
+        fields.iter().map(|name| (*name, json!({"type": ["string", "number"], "x-grounded": true}))).collect();
+    let good = json!({"code": "INV-2027-0042", "phone": "030 1234 5678", "at": "2027-03-04T14:15:00", "day": "2027-03-04T00:00:00Z", "due": 1299});
+    assert_eq!(missing(schema.clone(), good, text), [""; 0]);
+    let bad = json!({"code": "INV-2027", "phone": "030 1234", "at": "2027-03-04T23:59:00Z", "due": 1.299});
+    assert_eq!(missing(schema, bad, text), ["/code", "/phone", "/at", "/due"]);
+}

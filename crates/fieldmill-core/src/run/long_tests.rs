@@ -98,3 +98,92 @@ fn a_partial_record_is_never_reported_as_whole() {
     assert!(failure(&text, "Total").contains("for part 3 of the document"));
     assert!(failure(&text.replace("Total", "Sum"), "\0").contains("\"total\" is a required property"));
 }
+
+/// The `rows` that come of a document, when `read` gives those of each part. The parts are a few dozen rows each.
+fn merged_rows(text: &str, read: impl Fn(&str) -> Vec<Value>) -> Value {
+    let schema = json!({"type": "object", "required": ["rows"], "properties": {"rows": {"type": "array", "items": {"type": "object"}}}});
+    let extractor = extractor(json!({"schema": schema, "chunkTokens": 700}));
+    let result = converse(&extractor, &text.into(), |_, part| answer(json!({"rows": read(part)})), || true).result;
+    assert!(result.details.parts > 2, "{:?}", result.error);
+    result.output.unwrap()["rows"].take()
+}
+
+#[test]
+fn names_inside_other_names_and_values_from_a_heading_do_not_mislead_the_seam() {
+    let menu =
+        [("Coffee", 3), ("Coffee large", 4), ("Tea", 3), ("Green tea", 3), ("Bagel", 2), ("Bagel with cheese", 4)];
+    let read = |part: &str| {
+        let row = |(name, price): (&str, &str)| json!({"shop": "The Corner House Bakery", "name": name, "price": price.parse::<u8>().unwrap()});
+        part.lines().filter_map(|line| line.split_once(" $")).map(row).collect::<Vec<_>>()
+    };
+    for seed in 0..10 {
+        let mut rng = Rng::with_seed(seed);
+        let line = |row: usize| {
+            let (name, price) = menu[rng.usize(..menu.len())];
+            format!("{}{name} ${price}\n", if row.is_multiple_of(90) { "The Corner House Bakery\n" } else { "" })
+        };
+        let text: String = (0..900).map(line).collect();
+        assert_eq!(merged_rows(&text, read), json!(read(&text)), "seed {seed}");
+    }
+}
+
+#[test]
+fn an_item_longer_than_the_usual_overlap_or_wrapped_at_the_cut_comes_out_once_and_whole() {
+    let long: String =
+        (0..30).map(|item| format!("Item SKU-{item}\n{}Amount {item}.5\n", "a line of terms\n".repeat(55))).collect();
+    let whole_only = |part: &str| {
+        let item = |text: &str| {
+            Some(
+                json!({"sku": text.lines().next()?, "amount": text.split_once("Amount ")?.1.trim().parse::<f64>().ok()?}),
+            )
+        };
+        part.split("Item ").skip(1).filter_map(item).collect::<Vec<_>>()
+    };
+    assert_eq!(merged_rows(&long, whole_only), json!(whole_only(&long)));
+
+    let wrapped: String =
+        (0..300).map(|item| format!("* Steel bracket type {item}\nzinc plated\nand boxed\n")).collect();
+    let as_far_as_seen = |part: &str| {
+        part.split("* ").skip(1).map(|text| json!({"name": text.trim().replace('\n', " ")})).collect::<Vec<_>>()
+    };
+    assert_eq!(merged_rows(&wrapped, as_far_as_seen), json!(as_far_as_seen(&wrapped)));
+}
+
+#[test]
+fn each_part_of_a_table_comes_with_its_header() {
+    let rows: String = (0..900).map(|row| format!("R{row} {}\n", row % 9)).collect();
+    let read = |part: &str| {
+        let column = part.lines().find_map(|line| line.strip_prefix("Ref ")).unwrap_or("unknown");
+        let cells = part.lines().filter_map(|line| line.split_once(' ')).filter(|(_, amount)| amount.len() == 1);
+        cells.map(|(name, amount)| json!({"ref": name, column: amount})).collect::<Vec<_>>()
+    };
+    let text = format!("Statement\nRef credit\n{rows}");
+    assert_eq!(merged_rows(&text, read), json!(read(&text)));
+}
+
+#[test]
+fn a_part_without_its_list_is_asked_again_and_a_broken_rule_gets_a_second_reading() {
+    let text = document(&mut Rng::with_seed(1), 60, 1000);
+    let (extractor, mut calls) = (invoice(json!({"chunkTokens": 200, "rules": ["size(lines) == 60"]})), 0);
+    let model = |_, part: &str| {
+        calls += 1;
+        answer(match calls {
+            2 => json!({}),
+            3 => json!({"lines": []}),
+            _ => copy(part),
+        })
+    };
+    let Trace { result, calls, .. } = converse(&extractor, &text.as_str().into(), model, || true);
+    assert!(calls[2].1.contains("\"lines\" is a required") && calls.last().unwrap().1.contains("size(lines) == 60"));
+    assert_eq!(result.output.unwrap()["lines"], copy(&text)["lines"]);
+}
+
+#[test]
+fn things_that_every_part_names_are_settled_by_the_model() {
+    let text = "Acme shall pay Beta in good time.\n".to_owned() + &"The terms go on.\n".repeat(40);
+    let extractor = extractor(json!({"schema": {"parties": {"type": "array", "items": "string"}}, "chunkTokens": 400}));
+    let result =
+        converse(&extractor, &text.repeat(9).into(), |_, _| answer(json!({"parties": ["Acme", "Beta"]})), || true)
+            .result;
+    assert_eq!((result.output.unwrap(), result.details.conflicts.len()), (json!({"parties": ["Acme", "Beta"]}), 1));
+}

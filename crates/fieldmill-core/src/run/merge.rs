@@ -1,39 +1,35 @@
 //! Putting the answers for a document's parts together.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 
 use serde_json::{Map, Value};
 
-use crate::ground::Locator;
+use super::seam::{self, is_same};
+use crate::checkpoint::PartAnswer;
+use crate::json::canonical;
 use crate::schema::shape::{Kind, Shape, Shapes};
 
-/// No overlap holds more items than this.
-const SEAM_ITEMS: usize = 40;
-
-pub(super) struct Piece<'a> {
-    pub output: &'a Value,
-    pub text: &'a str,
-    /// The start of `text`, which the piece before had too.
-    pub overlap: &'a str,
-}
+/// A longer list is of things that happen in the document, not of things that it keeps naming.
+const MAX_NAMED_THINGS: usize = 20;
 
 /// A place for which the parts gave different values.
 pub(super) struct Dispute {
     pub path: Vec<String>,
-    /// Each value once, with the first part that gave it.
+    /// Each value with a part that gave it.
     pub values: Vec<(usize, Value)>,
 }
 
-pub(super) struct Merger<'a> {
+struct Merger<'a> {
     shapes: &'a Shapes,
-    pieces: &'a [Piece<'a>],
+    document: &'a str,
+    parts: &'a [PartAnswer],
     disputes: Vec<Dispute>,
 }
 
 /// A disputed place holds the first part's value until it is settled.
-pub(super) fn merge(shapes: &Shapes, pieces: &[Piece<'_>]) -> (Value, Vec<Dispute>) {
-    let mut merger = Merger { shapes, pieces, disputes: Vec::new() };
-    let outputs = pieces.iter().map(|piece| piece.output).enumerate().collect();
+pub(super) fn merge(shapes: &Shapes, document: &str, parts: &[PartAnswer]) -> (Value, Vec<Dispute>) {
+    let mut merger = Merger { shapes, document, parts, disputes: Vec::new() };
+    let outputs = parts.iter().map(|part| &part.output).enumerate().collect();
     (merger.value(&shapes.root, outputs, &mut Vec::new()), merger.disputes)
 }
 
@@ -48,7 +44,7 @@ impl Merger<'_> {
         } else if given.iter().all(|(_, value)| value.is_object()) {
             self.object(&shape.kind, &given, path).into()
         } else if given.iter().all(|(_, value)| value.is_array()) && !matches!(shape.kind, Kind::Tuple(_)) {
-            self.list(shape, &given).into()
+            self.list(shape, &given, path).into()
         } else {
             let mut values: Vec<(usize, Value)> = Vec::new();
             for (part, value) in given {
@@ -88,89 +84,31 @@ impl Merger<'_> {
         merged
     }
 
-    fn list(&self, shape: &Shape, given: &[(usize, &Value)]) -> Vec<Value> {
-        let (mut merged, mut last_part) = (Vec::<Value>::new(), None);
-        for (part, items) in given.iter().filter_map(|(part, value)| Some((*part, value.as_array()?))) {
-            let shared = last_part.filter(|(last, _)| last + 1 == part).map_or(0, |(_, count)| SEAM_ITEMS.min(count));
-            let mut seam = Seam::new(&self.pieces[part], merged.len() - shared..merged.len());
-            for (index, item) in items.iter().enumerate() {
-                match (index < SEAM_ITEMS).then(|| seam.twin(&merged, item)).flatten() {
-                    Some(twin) if is_within(item, &merged[twin]) => {}
-                    Some(twin) => merged[twin] = item.clone(),
-                    None => merged.push(item.clone()),
-                }
-            }
-            last_part = Some((part, items.len()));
+    fn list(&mut self, shape: &Shape, given: &[(usize, &Value)], path: &[String]) -> Vec<Value> {
+        let lists = given.iter().filter_map(|(part, value)| Some((*part, value.as_array()?)));
+        let (mut placed, mut covered) = (Vec::new(), 0);
+        for (part, items) in lists.clone() {
+            let text = self.parts[part].text();
+            let next = seam::place(items, self.document, text.clone());
+            seam::join(&mut placed, next, text.start..std::mem::replace(&mut covered, text.end));
         }
+        let merged: Vec<Value> = placed.into_iter().map(|placed| placed.item.clone()).collect();
+        let once_each = distinct(&merged);
         if shape.constraints.get("uniqueItems") == Some(&Value::Bool(true)) {
-            let mut seen = std::collections::HashSet::new();
-            merged.retain(|item| seen.insert(crate::json::canonical(item.clone())));
+            return once_each;
+        }
+        // A contract's parties are in every part, and so may a monthly fee be. Only the model can tell which this is.
+        let is_named_again = (1..=MAX_NAMED_THINGS.min(merged.len() / 2)).contains(&once_each.len())
+            && lists.clone().all(|(_, items)| distinct(items).len() == items.len());
+        if is_named_again {
+            let values = lists.filter(|(_, items)| !items.is_empty()).map(|(part, items)| (part, items.clone().into()));
+            self.disputes.push(Dispute { path: path.to_vec(), values: values.collect() });
         }
         merged
     }
 }
 
-/// Tells an item that both parts read from the overlap from one that the document really has twice.
-struct Seam<'a> {
-    part: Locator<'a>,
-    overlap: Locator<'a>,
-    /// The earlier items that have no twin yet.
-    open: Vec<usize>,
-    /// How many of each value's places in the overlap are accounted for.
-    claimed: HashMap<String, usize>,
-}
-
-impl<'a> Seam<'a> {
-    fn new(piece: &Piece<'a>, earlier: std::ops::Range<usize>) -> Self {
-        let (part, overlap) = (Locator::new(piece.text), Locator::new(piece.overlap));
-        Self { part, overlap, open: earlier.collect(), claimed: HashMap::new() }
-    }
-
-    fn twin(&mut self, merged: &[Value], item: &Value) -> Option<usize> {
-        let is_alike = |at: &usize| is_within(&merged[*at], item) || is_within(item, &merged[*at]);
-        let alike: Vec<usize> = self.open.iter().copied().filter(is_alike).collect();
-        let last = &merged[*alike.last()?];
-        let mut marks = Vec::new();
-        scalars(if is_within(last, item) { last } else { item }, &mut marks);
-        marks.sort_by_cached_key(|mark| std::cmp::Reverse(mark.to_string().len()));
-        let twin = match marks.into_iter().find(|mark| self.part.find(mark, Default::default(), 0).is_some()) {
-            // The overlap holds the last few of the like items, and they come again in their order.
-            Some(mark) => {
-                let claimed = self.claimed.entry(mark.to_string()).or_default();
-                let left = self.overlap.count(mark).checked_sub(*claimed).filter(|left| *left > 0)?;
-                *claimed += 1;
-                alike[alike.len().saturating_sub(left)]
-            }
-            // Nothing of it is quoted from the text, so it cannot be placed; only its equal is a repeat.
-            None => alike.into_iter().rfind(|at| is_same(&merged[*at], item))?,
-        };
-        self.open.retain(|at| *at != twin);
-        Some(twin)
-    }
-}
-
-fn scalars<'a>(value: &'a Value, found: &mut Vec<&'a Value>) {
-    match value {
-        Value::Array(items) => items.iter().for_each(|item| scalars(item, found)),
-        Value::Object(members) => members.values().for_each(|member| scalars(member, found)),
-        scalar => found.push(scalar),
-    }
-}
-
-fn is_same(one: &Value, other: &Value) -> bool {
-    one == other || ((one.is_f64() != other.is_f64()) && one.as_f64().is_some_and(|one| Some(one) == other.as_f64()))
-}
-
-/// Whether `whole` says all that `cut` does, as an item does beside the same one with its end cut off.
-fn is_within(cut: &Value, whole: &Value) -> bool {
-    match (cut, whole) {
-        (Value::Null, _) => true,
-        (Value::Object(cut), Value::Object(whole)) => {
-            cut.iter().all(|(key, value)| is_within(value, whole.get(key).unwrap_or(&Value::Null)))
-        }
-        (Value::Array(cut), Value::Array(whole)) => {
-            cut.len() <= whole.len() && cut.iter().zip(whole).all(|(cut, whole)| is_within(cut, whole))
-        }
-        _ => is_same(cut, whole),
-    }
+fn distinct(items: &[Value]) -> Vec<Value> {
+    let mut seen = HashSet::new();
+    items.iter().filter(|item| seen.insert(canonical((*item).clone()))).cloned().collect()
 }

@@ -2,8 +2,10 @@
 //!
 //! [`Run::question`] says what to ask next and of which model, [`Run::call`] gives the prompt, and the `handle_*` methods report how it went.
 
+mod declared;
 mod merge;
 mod parts;
+mod seam;
 mod whole;
 
 use std::borrow::Cow;
@@ -142,7 +144,8 @@ impl<'a> Run<'a> {
     fn handle_material(&mut self, material: &'a Material<'a>, now: Timestamp) {
         self.material = material;
         self.state.unreachable_since = None;
-        let is_complete = |declared: &&Findings| self.missing_fields(declared).is_none_or(|missing| missing.is_empty());
+        let is_complete =
+            |declared: &&Findings| declared.missing_fields(self.extractor).is_none_or(|missing| missing.is_empty());
         if let Some(declared) = material.declared.as_ref().filter(is_complete)
             && self.conclude_found(declared, now).is_ok()
         {
@@ -169,7 +172,8 @@ impl<'a> Run<'a> {
         let done = self.state.parts.last().map_or(0, |part| part.end);
         self.merged = None;
         if done < self.material.text.len() {
-            self.part = Part::after(self.material, done, self.state.part_bytes.unwrap_or(self.extractor.part_bytes()));
+            let size = self.state.part_bytes.unwrap_or(self.extractor.part_bytes());
+            self.part = Part::after(self.material, &self.state, size);
         } else {
             self.merge_parts(now);
         }
@@ -178,7 +182,7 @@ impl<'a> Run<'a> {
     /// What the page declared, unless that was everything and it did not hold: then the model reads it all.
     fn declared(&self) -> Option<&'a Findings> {
         let declared = self.material.declared.as_ref();
-        declared.filter(|declared| self.missing_fields(declared).is_some_and(|missing| !missing.is_empty()))
+        declared.filter(|declared| declared.missing_fields(self.extractor).is_some_and(|missing| !missing.is_empty()))
     }
 
     /// The model to ask next, by its place in the cascade, and what to ask it. `None` once there is an outcome.
@@ -191,7 +195,7 @@ impl<'a> Run<'a> {
             },
             None => Question {
                 is_about_part: !self.part.is_whole(self.material),
-                fields: self.declared().and_then(|declared| self.missing_fields(declared)),
+                fields: self.declared().and_then(|declared| declared.missing_fields(self.extractor)),
                 disputed: Vec::new(),
             },
         };
@@ -203,7 +207,7 @@ impl<'a> Run<'a> {
         let tokens_left = quota.max_tokens.map_or(u64::MAX, |max| max.saturating_sub(self.state.usage.total_tokens()));
         let (document, scans) = match &self.merged {
             Some(merged) => (merged.evidence.as_str(), &[][..]),
-            None => (&self.material.text[self.part.text.clone()], self.part.scans(self.material)),
+            None => (self.part.shown(self.material), self.part.scans(self.material)),
         };
         Call {
             turn: self.state.turns + 1,

@@ -7,16 +7,16 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::Run;
-use super::merge::{Dispute, Piece, merge};
+use super::merge::{Dispute, merge};
+use super::seam::marks;
 use crate::checkpoint::{Outcome, PartAnswer};
 use crate::extractor::dispute_key;
 use crate::ground::{self, Locator};
 use crate::json::pointer_step;
 use crate::schema::list_problems;
-use crate::schema::shape::{Kind, Shapes};
+use crate::schema::shape::Shapes;
 use crate::{
-    Conflict, Decoded, Details, Document, ErrorTag, EventKind, Extractor, Failure, FieldSource, Findings, Problem,
-    excerpt,
+    Conflict, Decoded, Details, Document, ErrorTag, EventKind, Extractor, Failure, Findings, Problem, Schema, excerpt,
 };
 
 /// Of the document, on each side of a disputed value.
@@ -61,23 +61,23 @@ impl Run<'_> {
 
     /// With every part answered: ends the job, unless there are disputes to ask about.
     pub(super) fn merge_parts(&mut self, now: Timestamp) {
-        let (text, mut fresh) = (&*self.material.text, 0);
-        let pieces: Vec<Piece<'_>> = (self.state.parts.iter())
-            .map(|part| Piece {
-                output: &part.output,
-                text: &text[part.start..part.end],
-                overlap: &text[part.start..std::mem::replace(&mut fresh, part.end)],
-            })
-            .collect();
-        let untyped = Shapes::new(&Value::Bool(true));
-        let (output, disputes) =
-            merge(self.extractor.output_schema().map_or(&untyped, |schema| schema.shapes()), &pieces);
+        let (text, parts, untyped) = (&*self.material.text, &self.state.parts, Shapes::new(&Value::Bool(true)));
+        let (output, disputes) = merge(self.extractor.output_schema().map_or(&untyped, Schema::shapes), text, parts);
         if !disputes.is_empty() {
-            self.merged = Some(Merged { evidence: evidence(&disputes, &pieces), output, disputes });
+            self.merged = Some(Merged { evidence: evidence(&disputes, text, parts), output, disputes });
         } else if let Err(reason) = self.conclude(Decoded { output, repairs: Vec::new() }, now) {
             let message = format!("the record merged from {} parts cannot be used: {reason}", self.state.parts.len());
-            // No one part can be blamed, so only a better model is worth another reading.
+            // No one part can be blamed, so a correction is a second reading of them all. Each model gets one.
             self.state.parts.clear();
+            let definition = self.extractor.definition();
+            if self.state.complaint.take().is_none()
+                && definition.max_retries > 0
+                && definition.quota.max_turns != Some(1)
+            {
+                self.events.push(EventKind::OutputRetry { attempt: 1, reason: reason.clone() });
+                self.state.complaint = Some(reason);
+                return self.advance(now);
+            }
             self.give_up_on_model(Failure::new(ErrorTag::OutputValidationError, message), now);
         }
     }
@@ -92,13 +92,8 @@ impl Run<'_> {
 
     fn conclude(&mut self, Decoded { mut output, mut repairs }: Decoded, now: Timestamp) -> Result<(), String> {
         let mut details = Details::default();
-        if let (Some(declared), Some(record)) = (self.declared(), self.extractor.record()) {
-            details.sources = declared.sources.clone();
-            output = overlay(&declared.output, output, "", &mut details);
-            if let Value::Object(members) = &mut output {
-                let ordered = record.fields.iter().filter_map(|field| members.shift_remove_entry(&field.name));
-                *members = ordered.collect::<Vec<_>>().into_iter().chain(std::mem::take(members)).collect();
-            }
+        if let Some(declared) = self.declared() {
+            output = declared.completed_by(output, self.extractor, &mut details);
         }
         let is_searchable = self.material.scans.is_empty();
         self.check(&output, is_searchable && self.checks_grounding())?;
@@ -169,21 +164,6 @@ impl Run<'_> {
         let escapes = [(r"\\", " \u{0}"), (r"\n", "  "), (r"\r", "  "), (r"\t", "  "), (r"\", " "), ("\u{0}", r"\")];
         escapes.into_iter().fold(text.to_owned(), |text, (escape, blank)| text.replace(escape, blank)).into()
     }
-
-    /// The fields that the page does not declare in full.
-    pub(super) fn missing_fields(&self, declared: &Findings) -> Option<Vec<String>> {
-        fn is_complete(shapes: &Shapes, shape: &crate::shape::Shape, value: Option<&Value>) -> bool {
-            match (shapes.sole(shape).map(|shape| &shape.kind), value) {
-                (Some(Kind::Record(record)), Some(value)) => {
-                    record.fields.iter().all(|field| is_complete(shapes, &field.shape, value.get(&field.name)))
-                }
-                _ => value.is_some(),
-            }
-        }
-        let (shapes, fields) = (self.extractor.output_schema()?.shapes(), self.extractor.record()?.fields.iter());
-        let missing = fields.filter(|field| !is_complete(shapes, &field.shape, declared.output.get(&field.name)));
-        Some(missing.map(|field| field.name.clone()).collect())
-    }
 }
 
 fn as_correction(problems: &[Problem]) -> Result<(), String> {
@@ -194,44 +174,22 @@ fn pointer(path: &[String]) -> String {
     path.iter().map(|key| pointer_step(key)).collect()
 }
 
-/// What the page declared, and the model's `answer` for the rest.
-fn overlay(declared: &Value, answer: Value, path: &str, details: &mut Details) -> Value {
-    let (Value::Object(declared), Value::Object(answer)) = (declared, answer) else { return declared.clone() };
-    let mut members = declared.clone();
-    for (key, value) in answer {
-        let path = format!("{path}{}", pointer_step(&key));
-        let value = match declared.get(&key) {
-            Some(declared) => overlay(declared, value, &path, details),
-            None => {
-                details.sources.insert(path, FieldSource::Model);
-                value
-            }
-        };
-        members.insert(key, value);
-    }
-    members.into()
-}
-
-fn evidence(disputes: &[Dispute], pieces: &[Piece<'_>]) -> String {
-    let locators: Vec<Locator<'_>> = pieces.iter().map(|piece| Locator::new(piece.text)).collect();
+fn evidence(disputes: &[Dispute], document: &str, parts: &[PartAnswer]) -> String {
+    let locators: Vec<Locator<'_>> = parts.iter().map(|part| Locator::new(&document[part.text()])).collect();
     let mut evidence = String::new();
     for Dispute { path, values } in disputes {
         let _ = writeln!(evidence, "`{}`:", dispute_key(path));
         for (part, value) in values {
-            let text = pieces[*part].text;
-            let around = locators[*part].find(value, Default::default(), 0).map(|found| {
+            let text = &document[parts[*part].text()];
+            let found = marks(value).into_iter().find_map(|mark| locators[*part].find(mark, Default::default(), 0));
+            let around = found.map(|found| {
                 let (start, end) = (found.start.saturating_sub(CONTEXT_BYTES), found.end + CONTEXT_BYTES);
                 let around = &text[text.floor_char_boundary(start)..text.floor_char_boundary(end)];
                 format!(", from: …{}…", around.split_whitespace().collect::<Vec<_>>().join(" "))
             });
             let value = excerpt(&value.to_string(), 2000).into_owned();
-            let _ = writeln!(
-                evidence,
-                "- part {} of {} gave {value}{}",
-                part + 1,
-                pieces.len(),
-                around.unwrap_or_default()
-            );
+            let _ =
+                writeln!(evidence, "- part {} of {} gave {value}{}", part + 1, parts.len(), around.unwrap_or_default());
         }
     }
     evidence

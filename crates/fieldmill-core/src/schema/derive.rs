@@ -64,12 +64,14 @@ fn inlined(root: &Value, schema: &Value) -> Value {
     schema
 }
 
-/// Any field may be absent. The items of lists stay as they are, since each stands whole in some part.
+/// Any field but a required list may be absent: a part without its list would pass for one without items.
+/// The items of lists stay as they are, since each stands whole in some part.
 pub(crate) fn for_part(root: &Value) -> Value {
     fn relax(root: &Value, schema: &Value, references_left: u32) -> Value {
         let is_reference = schema.get("$ref").is_some();
         let Some(references_left) = references_left.checked_sub(is_reference.into()) else { return schema.clone() };
         let Value::Object(mut keys) = inlined(root, schema) else { return schema.clone() };
+        let required = keys.get("required").and_then(Value::as_array).cloned().unwrap_or_default();
         keys.retain(|key, _| !ABOUT_THE_WHOLE.contains(&key.as_str()));
         if let Some(branches) = keys.shift_remove("oneOf") {
             keys.insert("anyOf".into(), branches);
@@ -82,6 +84,15 @@ pub(crate) fn for_part(root: &Value) -> Value {
             };
             inner.into_iter().for_each(|inner| *inner = relax(root, inner, references_left));
         }
+        let holds_list = |name: &Value| {
+            let field = name.as_str().and_then(|name| keys.get("properties")?.get(name));
+            field.is_some_and(|field| {
+                (field["type"] == "array" && field["prefixItems"].is_null() && !field["items"].is_array())
+                    || field["required"].is_array()
+            })
+        };
+        let lists: Vec<Value> = required.into_iter().filter(holds_list).collect();
+        keys.extend((!lists.is_empty()).then(|| ("required".into(), lists.into())));
         keys.into()
     }
     relax(root, root, MAX_INLINED)

@@ -4,9 +4,9 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::dialect::{WRAPPER_KEY, needs_wrapper, translate};
+use super::fitting_branch;
 use super::shape::{Kind, Shape, Shapes};
 use super::{Dialect, Schema, Untranslatable};
-use crate::decode::fitting_branch;
 
 /// Worked out once for an extractor and a model.
 #[derive(Debug)]

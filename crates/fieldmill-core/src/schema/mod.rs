@@ -4,6 +4,7 @@ pub(crate) mod derive;
 mod dialect;
 mod framing;
 mod limits;
+mod matcher;
 pub mod shape;
 mod shorthand;
 
@@ -15,6 +16,7 @@ use serde_json::Value;
 
 pub use dialect::{Dialect, Untranslatable};
 pub use framing::Framing;
+pub(crate) use matcher::{MAX_NESTING, Matcher, fitting_branch};
 use shape::Shapes;
 
 use crate::excerpt;
