@@ -151,6 +151,9 @@ fn wants_markup(options: &PageOptions) -> bool {
 
 fn read_material<'a>(material: Material<'a>, options: &PageOptions) -> Result<Reading<'a>, SourceError> {
     let problem = match options.mode() {
+        _ if wants_markup(options) && material.text.starts_with('{') && material.text.contains("\"url\"") => {
+            "a row's `url` is fetched only if the row has no other keys than a job's: name the others with --keep"
+        }
         _ if wants_markup(options) => "this mode or `selector` needs an HTML page, and the document is not one",
         Mode::Semantic if !material.scans.is_empty() => "the document has scans, which only a model can read",
         _ => return Ok(apply_query(material, options)),

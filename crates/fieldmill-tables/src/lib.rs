@@ -1,5 +1,6 @@
 //! Rows in, files out.
 
+mod compression;
 mod error;
 mod export;
 mod input;

@@ -12,6 +12,8 @@ use fieldmill_core::{JobResult, Schema};
 use layout::Layout;
 use serde_json::Value;
 
+use crate::compression::{Compression, without_compression};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Jsonl,
@@ -22,8 +24,7 @@ pub enum Format {
 
 pub struct Conversion {
     pub format: Format,
-    /// `gz` or `zst`.
-    compression: Option<String>,
+    compression: Option<Compression>,
     /// The path of the list that gives a row for each item.
     explode: Option<Vec<String>>,
 }
@@ -39,9 +40,8 @@ impl Conversion {
     /// By `destination`'s ending. `explode` is a field such as `lines` or `order.lines`, or `.` for a listing.
     pub fn new(destination: &Path, explode: Option<&str>) -> Self {
         let name = destination.to_string_lossy().to_lowercase();
-        let mut endings = name.rsplit('.').peekable();
-        let compression = endings.next_if(|ending| ["gz", "zst"].contains(ending)).map(str::to_owned);
-        let format = match endings.next().filter(|_| endings.peek().is_some()) {
+        let (name, compression) = without_compression(&name);
+        let format = match name.rsplit_once('.').map(|(_, ending)| ending) {
             Some("csv") => Format::Delimited(b','),
             Some("tsv") => Format::Delimited(b'\t'),
             Some("xlsx") => Format::Xlsx,
@@ -64,13 +64,13 @@ impl Conversion {
     }
 
     pub fn write(&self, results: &Path, schema: Option<&Schema>, out: &mut (dyn Write + Send)) -> io::Result<()> {
-        match self.compression.as_deref() {
+        match self.compression {
             None => self.write_plain(results, schema, out),
-            Some("gz") => {
+            Some(Compression::Gzip) => {
                 let mut encoder = flate2::write::GzEncoder::new(out, flate2::Compression::default());
                 self.write_plain(results, schema, &mut encoder).and_then(|()| encoder.try_finish())
             }
-            Some(_) => {
+            Some(Compression::Zstd) => {
                 let mut encoder = zstd::Encoder::new(out, 0)?;
                 self.write_plain(results, schema, &mut encoder).and_then(|()| encoder.do_finish())
             }
@@ -122,7 +122,11 @@ fn explode_json(mut result: JobResult, path: &[String], out: &mut impl Write) ->
     fn place<'a>(result: &'a mut JobResult, path: &[String]) -> Option<&'a mut Value> {
         path.iter().try_fold(result.output.as_mut()?, |value, step| value.get_mut(step))
     }
-    let items = place(&mut result, path).and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default();
+    let items = match place(&mut result, path).map(Value::take) {
+        Some(Value::Array(items)) => items,
+        // With no schema, a model may give one item without its list.
+        lone => Vec::from_iter(lone.filter(|lone| !lone.is_null())),
+    };
     let mut items = items.into_iter().enumerate().peekable();
     loop {
         let (item, value) = items.next().unzip();

@@ -15,7 +15,10 @@ pub(super) struct Delimited<W: Write>(csv::Writer<W>);
 
 /// A spreadsheet runs a cell that starts with one of these, quoted or not.
 fn defused(text: String) -> String {
-    if text.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{text}") } else { text }
+    let is_negative_number =
+        text.strip_prefix('-').is_some_and(|rest| rest.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.'));
+    let could_run = text.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r']) && !is_negative_number;
+    if could_run { format!("'{text}") } else { text }
 }
 
 impl<W: Write> Delimited<W> {
@@ -75,7 +78,8 @@ impl<'a, W> Workbook<'a, W> {
         for ((value, Column { kind, .. }), column) in cells.into_iter().zip(self.columns).zip(0..) {
             let date = value
                 .as_str()
-                .filter(|_| *kind == Type::Date)
+                // Excel's calendar is wrong before this.
+                .filter(|text| *kind == Type::Date && *text >= "1900-03")
                 .and_then(|text| ExcelDateTime::parse_from_str(text).ok());
             // Excel keeps 15 digits.
             let number =

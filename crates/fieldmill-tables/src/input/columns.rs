@@ -2,15 +2,9 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::io;
 
-use fieldmill_core::closest;
+use fieldmill_core::{Digest, closest};
 use serde_json::value::RawValue;
-
-use super::{Flow, Piece, Visit};
-
-/// A title or notes may stand in this many rows above the header.
-pub(super) const HEAD_ROWS: usize = 20;
 
 /// Names match in any letter case.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -38,7 +32,13 @@ impl Columns {
         self.content.as_deref().unwrap_or("content")
     }
 
-    /// Whether these cells can only be the header.
+    /// Whether these cells name a column that the user chose, or both of the usual ones.
+    pub(super) fn is_surely_header(&self, cells: &[String]) -> bool {
+        let has = |name: &str| cells.iter().any(|cell| is_named(cell, name));
+        self.id.iter().chain(&self.content).any(|name| has(name)) || (has(self.id()) && has(self.content()))
+    }
+
+    /// Whether these cells name a wanted column.
     pub(super) fn is_header<S: AsRef<str>>(&self, cells: &[S]) -> bool {
         cells.iter().any(|cell| is_named(cell.as_ref(), self.content()) || is_named(cell.as_ref(), self.id()))
     }
@@ -90,77 +90,18 @@ impl Columns {
             .iter()
             .map(|name| format!("{}:{}", serde_json::Value::from(name.as_str()), cell(name).unwrap_or("null")));
         let kept = Some(format!("{{{}}}", kept.collect::<Vec<_>>().join(","))).filter(|_| !self.keep.is_empty());
-        let optional = [
-            ("id", cell(self.id()).filter(is_filled)),
-            ("metadata", kept.as_deref().or(cell("metadata").filter(|_| !is_from_table))),
-        ];
+        // Rows that share their text and differ in another column are different documents.
+        let row_digest = || {
+            let mut values: Vec<&[u8]> =
+                cells.values().map(|cell| cell.get()).filter(is_filled).map(str::as_bytes).collect();
+            values.sort_unstable();
+            (key != "input" && values.len() > 1).then(|| format!("\"{}\"", Digest::of(&values)))
+        };
+        let id = cell(self.id()).filter(is_filled).map(str::to_owned).or_else(row_digest);
+        let optional =
+            [("id", id.as_deref()), ("metadata", kept.as_deref().or(cell("metadata").filter(|_| !is_from_table)))];
         let optional: String =
             optional.into_iter().filter_map(|(key, value)| Some(format!(",\"{key}\":{}", value?))).collect();
         Ok(format!("{{\"{key}\":{document}{optional}}}").into())
-    }
-}
-
-/// One table's rows on their way to becoming jobs.
-pub(super) struct Table<'a> {
-    file: &'a str,
-    /// As JSON strings.
-    headers: Vec<String>,
-    named: usize,
-}
-
-impl<'a> Table<'a> {
-    /// The header is the first row that names a wanted column, or else the first of the widest.
-    pub fn header_among(rows: &[Vec<String>], columns: &Columns) -> Option<usize> {
-        let filled = |row: &Vec<String>| row.iter().filter(|cell| !cell.trim().is_empty()).count();
-        let widest = rows.iter().map(filled).max().filter(|widest| *widest > 0)?;
-        let named = rows.iter().position(|row| columns.is_header(row));
-        named.or_else(|| rows.iter().position(|row| filled(row) * 2 > widest))
-    }
-
-    pub fn new(file: &'a str, headers: &[String], columns: &Columns) -> io::Result<Self> {
-        columns.check(headers).map_err(io::Error::other)?;
-        let name = |(index, header): (usize, &String)| match header.trim() {
-            "" => format!("column {}", index + 1),
-            header if is_named(header, "id") => "id".into(),
-            header => header.into(),
-        };
-        let names: Vec<String> = headers.iter().enumerate().map(name).collect();
-        let mut seen = std::collections::HashSet::new();
-        if let Some(name) = names.iter().find(|name| !seen.insert(name.to_lowercase())) {
-            return Err(io::Error::other(format!("two columns are called `{name}`: rename one")));
-        }
-        let named = headers.iter().rposition(|header| !header.trim().is_empty()).map_or(0, |last| last + 1);
-        Ok(Self {
-            file,
-            headers: names.into_iter().map(|name| serde_json::Value::from(name).to_string()).collect(),
-            named,
-        })
-    }
-
-    /// `is_ragged` says that a row may stop before the last column.
-    pub fn visit<S: AsRef<str>>(&self, line: u64, cells: &[S], is_ragged: bool, visit: Visit<'_>) -> Flow {
-        let filled = cells.iter().rposition(|cell| !cell.as_ref().trim().is_empty()).map_or(0, |last| last + 1);
-        if filled == 0 {
-            return Ok(std::ops::ControlFlow::Continue(()));
-        } else if filled > self.headers.len() || (!is_ragged && cells.len() < self.named) {
-            let cause = format!(
-                "the row has {} cells and the header {}: is a separator or a line break not in quotes?",
-                cells.len(),
-                self.named
-            );
-            return Ok(visit(Piece::Unreadable { name: &format!("{}:{line}", self.file), cause }));
-        }
-        let mut json = Vec::new();
-        for (index, header) in self.headers[..self.named.max(filled)].iter().enumerate() {
-            json.extend([if index == 0 { b"{" } else { b"," }, header.as_bytes(), b":"].into_iter().flatten());
-            let cell = cells.get(index).map_or("", AsRef::as_ref);
-            let cell = if header == "\"id\"" { cell.trim() } else { cell };
-            serde_json::to_writer(
-                &mut json,
-                &if cell.contains('\r') { Cow::Owned(cell.replace("\r\n", "\n")) } else { cell.into() },
-            )?;
-        }
-        json.push(b'}');
-        Ok(visit(Piece::Row { file: self.file, line, bytes: &json, is_from_table: true }))
     }
 }

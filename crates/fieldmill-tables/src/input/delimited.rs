@@ -5,20 +5,25 @@ use std::ops::ControlFlow;
 
 use csv::{ByteRecord, Reader, ReaderBuilder};
 
-use super::columns::{HEAD_ROWS, Table};
+use super::quotes::QuoteWatch;
+use super::table::{HEAD_ROWS, Table};
 use super::{Columns, Flow, Piece, READ_LIMIT, Visit};
 use crate::text::as_text;
 
 const HEAD_BYTES: u64 = 256 * 1024;
-/// Added after the file's end. The parser ends an open quote there in silence, and this then shows inside the cell.
-const END_MARK: &[u8] = b"\n\x00end";
 
-fn reader<R: Read>(bytes: R, separator: u8) -> Reader<R> {
-    ReaderBuilder::new().has_headers(false).flexible(true).delimiter(separator).from_reader(bytes)
+fn reader<R: Read>(bytes: R, separator: u8, has_quoting: bool) -> Reader<R> {
+    ReaderBuilder::new().has_headers(false).flexible(true).delimiter(separator).quoting(has_quoting).from_reader(bytes)
+}
+
+/// Many programs write TSV with no quoting, so there a stray quote shows that quotes are only text.
+fn has_quoting(head: &[u8], separator: u8) -> bool {
+    let mut watch = QuoteWatch::new(head, separator);
+    separator != b'\t' || io::copy(&mut watch, &mut io::sink()).is_err() || !watch.has_stray
 }
 
 fn head_rows(head: &[u8], separator: u8) -> Vec<Vec<String>> {
-    let records = reader(head, separator).into_byte_records().take(HEAD_ROWS).flatten();
+    let records = reader(head, separator, has_quoting(head, separator)).into_byte_records().take(HEAD_ROWS).flatten();
     records.map(|record| record.iter().map(|cell| String::from_utf8_lossy(cell).into_owned()).collect()).collect()
 }
 
@@ -34,32 +39,37 @@ pub(super) fn split(file: &str, mut bytes: impl BufRead, columns: &Columns, visi
         let header = skipped + Table::header_among(&rows[skipped..], columns)?;
         let (width, below) = (rows[header].len(), &rows[header..]);
         let is_even = below.iter().filter(|row| row.len() == width).count() * 2 > below.len();
-        Some((
-            (columns.is_header(&rows[header]), is_even, width, separator == own),
-            separator,
-            header,
-            rows[header].clone(),
-        ))
+        // Below a single column's name, sentences with this mark in them would pass for a table under a title.
+        let is_prose = header > skipped && rows[header].get(1).is_some_and(|cell| cell.starts_with(' '));
+        let merit = (columns.is_header(&rows[header]), !is_prose, is_even, width, separator == own);
+        Some((merit, separator, header, rows))
     };
     let separators =
         [b',', b';', b'\t', b'|'].into_iter().filter(|separator| stated.is_none_or(|stated| stated == *separator));
-    let Some((_, separator, header, headers)) = separators.filter_map(judge).max_by_key(|(merit, ..)| *merit) else {
+    let Some((_, separator, header, top)) = separators.filter_map(judge).max_by_key(|(merit, ..)| *merit) else {
         return Ok(ControlFlow::Continue(()));
     };
-    if headers.iter().any(|header| header.contains(['\u{fffd}', '\0'])) {
+    if top[header].iter().any(|header| header.contains(['\u{fffd}', '\0'])) {
         return Err(io::Error::other("not UTF-8 text: save it as UTF-8"));
     }
-    let table = Table::new(file, &headers, columns)?;
-    let (mut rows, mut record) =
-        (reader(Cursor::new(head).chain(bytes).chain(END_MARK).take(READ_LIMIT), separator), ByteRecord::new());
+    let (table, has_quoting) = (Table::new(file, &top[header..], columns)?, has_quoting(&head, separator));
+    let watched = QuoteWatch::new(Cursor::new(head).chain(bytes), separator).take(READ_LIMIT);
+    let (mut rows, mut record) = (reader(watched, separator, has_quoting), ByteRecord::new());
     for index in 0.. {
         rows.get_mut().set_limit(READ_LIMIT);
-        let has_row = rows.read_byte_record(&mut record)?;
-        let line = record.position().map_or(0, csv::Position::line);
-        if !has_row || record.as_slice() == &END_MARK[1..] {
+        if !rows.read_byte_record(&mut record)? {
             break;
-        } else if record.as_slice().ends_with(END_MARK) || rows.get_ref().limit() == 0 {
-            return Err(io::Error::other(format!("a quote on line {line} is never closed")));
+        }
+        let line = record.position().map_or(0, csv::Position::line);
+        let stray = rows
+            .get_ref()
+            .get_ref()
+            .swallows_from
+            .filter(|from| has_quoting && *from < rows.position().line().max(line + 1));
+        if let Some(line) = stray.or((rows.get_ref().limit() == 0).then_some(line)) {
+            return Err(io::Error::other(format!(
+                "a quote on line {line} is never closed: write a quote inside a cell twice"
+            )));
         }
         let flow = match record.iter().map(as_text).collect::<Result<Vec<_>, _>>() {
             _ if index <= header => continue,

@@ -3,11 +3,16 @@
 mod columns;
 mod delimited;
 mod json;
+mod layout;
+mod parquet;
+mod quotes;
 mod sheets;
+mod table;
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::ops::ControlFlow;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -15,9 +20,11 @@ pub use columns::Columns;
 use fieldmill_core::{
     Document, ErrorTag, ExtractorChoice, Failure, InputRow, Job, MAX_DOCUMENT_BYTES, Refusal, Submission,
 };
+use layout::Layout;
 use walkdir::WalkDir;
 
 use crate::FileError;
+use crate::compression::{Compression, without_compression};
 use crate::text::{as_text, decoded};
 
 const READ_LIMIT: u64 = MAX_DOCUMENT_BYTES as u64 + 1;
@@ -71,56 +78,15 @@ enum Piece<'a> {
 type Visit<'v> = &'v mut dyn FnMut(Piece<'_>) -> ControlFlow<()>;
 type Flow = io::Result<ControlFlow<()>>;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Layout {
-    Lines,
-    /// Lines, an array, or one object over many lines.
-    Json,
-    Delimited,
-    Workbook,
-    Parquet,
-    Document,
-    Text,
-    /// As `Json` if it starts like that, else one text.
-    Unnamed,
-    /// Read as one text, these would give a plausible record from a file's innards.
-    Foreign,
-}
-
-/// A file's name without `.gz` or `.zst`, and that ending.
-fn without_compression(name: &str) -> (&str, Option<String>) {
-    let split = name.rsplit_once('.').map(|(inner, ending)| (inner, ending.to_lowercase()));
-    split
-        .filter(|(_, ending)| ["gz", "zst", "zstd"].contains(&&**ending))
-        .map_or((name, None), |(inner, ending)| (inner, Some(ending)))
-}
-
-impl Layout {
-    fn of(name: &str) -> Self {
-        match Path::new(without_compression(name).0)
-            .extension()
-            .map(|ending| ending.to_string_lossy().to_lowercase())
-            .as_deref()
-        {
-            Some("jsonl" | "ndjson") => Self::Lines,
-            Some("json") => Self::Json,
-            Some("csv" | "tsv" | "tab") => Self::Delimited,
-            Some("xlsx" | "xlsm") => Self::Workbook,
-            Some("parquet") => Self::Parquet,
-            Some("pdf" | "docx" | "eml" | "html" | "htm" | "xhtml" | "png" | "jpg" | "jpeg" | "gif" | "webp") => {
-                Self::Document
-            }
-            Some(
-                "xls" | "ods" | "doc" | "odt" | "rtf" | "pptx" | "msg" | "mbox" | "zip" | "tar" | "tif" | "tiff"
-                | "heic",
-            ) => Self::Foreign,
-            Some(_) => Self::Text,
-            None => Self::Unnamed,
-        }
-    }
-}
-
 const FOREIGN: &str = "this kind of file cannot be read: save it as CSV, XLSX, PDF, DOCX, EML, PNG or text";
+
+fn damaged(error: impl std::fmt::Display) -> io::Error {
+    io::Error::other(format!("the file is damaged, or not what its name says: {error}"))
+}
+
+fn guarded(read: impl FnOnce() -> Flow) -> Flow {
+    catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err(damaged("its reader gave up")))
+}
 
 fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
@@ -150,6 +116,12 @@ impl Input {
             let pattern = path.to_str().filter(|text| text.contains(['*', '?', '[']) && !path.exists());
             match pattern {
                 _ if is_stdin(path) || remote_url(path).is_some() => found.push(path.clone()),
+                _ if ["http:", "https:"].iter().any(|scheme| path.starts_with(scheme)) => {
+                    return Err(FileError::new(
+                        path,
+                        "a page to fetch goes in a file of jobs, as {\"url\": …} or in a `url` column",
+                    ));
+                }
                 Some(pattern) => {
                     let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
                     let matches: Vec<PathBuf> = glob::glob_with(pattern, options)
@@ -272,9 +244,9 @@ impl Input {
     fn split(&self, name: &str, file: File, visit: Visit<'_>) -> Flow {
         let (layout, compression) = (Layout::of(name), without_compression(name).1);
         let expand = |file| -> io::Result<Box<dyn Read>> {
-            Ok(match compression.as_deref() {
-                Some("gz") => Box::new(flate2::read::MultiGzDecoder::new(file)),
-                Some(_) => Box::new(zstd::Decoder::new(file)?),
+            Ok(match compression {
+                Some(Compression::Gzip) => Box::new(flate2::read::MultiGzDecoder::new(file)),
+                Some(Compression::Zstd) => Box::new(zstd::Decoder::new(file)?),
                 None => Box::new(file),
             })
         };
@@ -288,8 +260,8 @@ impl Input {
                 io::copy(&mut expand(file)?, &mut plain)?;
                 self.split(without_compression(name).0, plain, visit)
             }
-            Layout::Workbook => sheets::split_workbook(name, file, &self.columns, visit),
-            Layout::Parquet => sheets::split_parquet(name, file, &self.columns, visit),
+            Layout::Workbook => sheets::split(name, file, &self.columns, visit),
+            Layout::Parquet => parquet::split(name, file, &self.columns, visit),
             _ => json::split(name, decoded(expand(file)?), layout, visit),
         }
     }

@@ -1,28 +1,31 @@
-//! Excel workbooks and Parquet files.
+//! Excel workbooks.
 
 use std::fs::File;
 use std::io::{self, BufReader};
 use std::ops::ControlFlow;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
-use parquet::file::reader::{FileReader, SerializedFileReader};
 
-use super::columns::{HEAD_ROWS, Table, is_named};
-use super::{Columns, Flow, Piece, Visit};
+use super::columns::is_named;
+use super::table::{HEAD_ROWS, Table};
+use super::{Columns, Flow, Piece, Visit, damaged, guarded};
 
 type Workbook = Xlsx<BufReader<File>>;
 
-fn damaged(error: impl std::fmt::Display) -> io::Error {
-    io::Error::other(format!("the file is damaged, or not what its name says: {error}"))
-}
-
-fn guarded(read: impl FnOnce() -> Flow) -> Flow {
-    catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err(damaged("its reader gave up")))
-}
-
-fn text(cell: &DataRef<'_>) -> String {
+/// What a reader of the sheet sees, without its rounding. `format` is the cell's number format.
+fn text(cell: &DataRef<'_>, format: &str) -> String {
     match cell {
+        // Ids and postcodes are often numbers that a format pads.
+        DataRef::Float(number)
+            if format.len() > 1 && format.bytes().all(|byte| byte == b'0') && number.fract() == 0.0 =>
+        {
+            format!("{number:00$}", format.len())
+        }
+        DataRef::DateTime(time) if time.is_duration() || (0.0..1.0).contains(&time.as_f64()) => {
+            let (sign, seconds) =
+                (if time.as_f64() < 0.0 { "-" } else { "" }, (time.as_f64().abs() * 86_400.0).round() as u64);
+            format!("{sign}{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)
+        }
         DataRef::DateTime(time) if time.is_datetime() => {
             let (year, month, day, hour, minute, second, _) = time.to_ymd_hms_milli();
             let clock = if (hour, minute, second) == (0, 0, 0) {
@@ -40,13 +43,17 @@ fn text(cell: &DataRef<'_>) -> String {
 fn rows(workbook: &mut Workbook, sheet: &str, mut take: impl FnMut(u64, Vec<String>) -> Flow) -> Flow {
     let (mut cells, mut row, mut number) = (workbook.worksheet_cells_reader(sheet).map_err(damaged)?, Vec::new(), 0);
     loop {
-        let cell = cells.next_cell().map_err(damaged)?;
+        let (cell, style) = cells.next_cell_with_style_id().map_err(damaged)?.unzip();
+        let format = style.and_then(|style| cells.styles().get(style)?.number_format.as_ref());
         let is_row_over = cell.as_ref().is_none_or(|cell| cell.get_position().0 != number);
         if is_row_over && !row.is_empty() && take(u64::from(number) + 1, std::mem::take(&mut row))?.is_break() {
             return Ok(ControlFlow::Break(()));
         }
         let Some(cell) = cell else { return Ok(ControlFlow::Continue(())) };
-        let (column, value) = (cell.get_position().1.min(16_384) as usize, text(cell.get_value()));
+        let (column, value) = (
+            cell.get_position().1.min(16_384) as usize,
+            text(cell.get_value(), format.map_or("", |format| &format.format_code)),
+        );
         number = cell.get_position().0;
         if !value.is_empty() {
             row.resize(row.len().max(column + 1), String::new());
@@ -55,7 +62,25 @@ fn rows(workbook: &mut Workbook, sheet: &str, mut take: impl FnMut(u64, Vec<Stri
     }
 }
 
-pub(super) fn split_workbook(name: &str, file: File, columns: &Columns, visit: Visit<'_>) -> Flow {
+/// A script that writes formulas computes none of them, so the first rows tell.
+fn check_computed(workbook: &mut Workbook, sheet: &str) -> io::Result<()> {
+    let mut cells = workbook.worksheet_cells_reader(sheet).map_err(damaged)?;
+    let (mut has_formula, mut has_value) = (false, false);
+    while let Some(cell) =
+        cells.next_cell_with_formula().map_err(damaged)?.filter(|cell| cell.pos.0 < 10 * HEAD_ROWS as u32)
+    {
+        has_formula |= cell.formula.is_some();
+        has_value |= cell.formula.is_some() && cell.value != DataRef::Empty;
+    }
+    if has_formula && !has_value {
+        return Err(io::Error::other(format!(
+            "the formulas of sheet {sheet} have no values: open the file in a spreadsheet and save it"
+        )));
+    }
+    Ok(())
+}
+
+pub(super) fn split(name: &str, file: File, columns: &Columns, visit: Visit<'_>) -> Flow {
     guarded(|| {
         let mut workbook = Xlsx::new(BufReader::new(file)).map_err(damaged)?;
         let listed = workbook.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet);
@@ -69,41 +94,39 @@ pub(super) fn split_workbook(name: &str, file: File, columns: &Columns, visit: V
                 head.push(row);
                 Ok(if head.len() < HEAD_ROWS { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
             })?;
-            sheets.extend(Table::header_among(&head, columns).map(|header| (sheet, header, head.swap_remove(header))));
+            sheets.extend(Table::header_among(&head, columns).map(|header| (sheet, header, head.split_off(header))));
         }
         // Of several sheets, those with the documents' column are the input; the others are notes or lists.
-        if sheets.len() > 1 {
-            sheets.retain(|(.., headers)| headers.iter().any(|header| is_named(header, columns.content())));
-        }
+        let (is_sole, has) =
+            (sheets.len() == 1, |top: &[Vec<String>], name: &str| top[0].iter().any(|header| is_named(header, name)));
+        let (sheets, others): (Vec<_>, Vec<_>) =
+            sheets.into_iter().partition(|(.., top)| is_sole || has(top, columns.content()));
         if sheets.is_empty() {
             return Err(io::Error::other(format!(
                 "cannot tell which sheet has the documents: give --sheet with one of {all}"
             )));
         }
-        for (sheet, header, headers) in &sheets {
+        for (sheet, _, top) in &others {
+            let model = &sheets[0].2;
+            let shared = top[0].iter().filter(|header| has(model, header)).count();
+            let cause = format!(
+                "it has the columns of the other sheets but no `{}`: rename that column, or give --sheet",
+                columns.content()
+            );
+            let is_like_them = shared > 0 && shared + 1 >= model[0].len() && top[0].len() == model[0].len();
+            if is_like_them && visit(Piece::Unreadable { name: &format!("{name}:{sheet}"), cause }).is_break() {
+                return Ok(ControlFlow::Break(()));
+            }
+        }
+        for (sheet, header, top) in &sheets {
+            check_computed(&mut workbook, sheet)?;
             let place = if sheets.len() > 1 { format!("{name}:{sheet}") } else { name.to_owned() };
-            let (table, mut index) = (Table::new(&place, headers, columns)?, 0);
+            let (table, mut index) = (Table::new(&place, top, columns)?, 0);
             let take = |number, row: Vec<String>| {
                 index += 1;
                 if index > header + 1 { table.visit(number, &row, true, visit) } else { Ok(ControlFlow::Continue(())) }
             };
             if rows(&mut workbook, sheet, take)?.is_break() {
-                return Ok(ControlFlow::Break(()));
-            }
-        }
-        Ok(ControlFlow::Continue(()))
-    })
-}
-
-pub(super) fn split_parquet(name: &str, file: File, columns: &Columns, visit: Visit<'_>) -> Flow {
-    guarded(|| {
-        let reader = SerializedFileReader::new(file).map_err(damaged)?;
-        let headers: Vec<&str> =
-            reader.metadata().file_metadata().schema().get_fields().iter().map(|field| field.name()).collect();
-        columns.check(&headers).map_err(io::Error::other)?;
-        for (row, line) in reader.get_row_iter(None).map_err(damaged)?.zip(1..) {
-            let bytes = serde_json::to_vec(&row.map_err(damaged)?.to_json_value())?;
-            if visit(Piece::Row { file: name, line, bytes: &bytes, is_from_table: true }).is_break() {
                 return Ok(ControlFlow::Break(()));
             }
         }

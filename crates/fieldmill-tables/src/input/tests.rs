@@ -135,3 +135,66 @@ fn a_broken_table_row_is_named_and_never_taken_for_a_document() {
         ["in.csv:2: the row has 3 cells", "in.csv:3: not UTF-8", "3=fine", "in.csv: a quote on line 5 is never closed"];
     assert!(rows.len() == 4 && rows.iter().zip(expected).all(|(row, expected)| row.starts_with(expected)), "{rows:?}");
 }
+
+#[test]
+fn a_value_is_never_taken_for_the_header_and_a_doubtful_title_is_named() {
+    let count = |text: &str| rows(&[("in.csv", text.as_bytes())]).iter().filter(|row| row.contains('=')).count();
+    assert_eq!(count("name,state,note\nAnn,WA,one\nCy,ID,content is\nDee,CA,four"), 3);
+    assert_eq!(count("review\nGood; fast\nBad; slow\nFine; ok"), 3);
+    assert_eq!(count("ticket,content\nT1,Thanks\nT2,Thanks"), 2);
+    assert_eq!(rows(&[("in.csv", b"Report,Tickets\nID,4711\n\nid,content\n1,one")]), ["1=one"]);
+    assert!(rows(&[("in.csv", b"Customers,June,\nname,state,note\nAnn,WA,one")])[0].contains("a title or the header"));
+    let twins = rows(&[("in.csv", b"ticket,content\nT1,Thanks\nT2,Thanks")]);
+    assert_ne!(twins[0], twins[1]);
+}
+
+#[test]
+fn a_stray_quote_swallows_no_rows() {
+    let tabbed = rows(&[("in.tsv", b"id\tcontent\n1\t\"Best ever, he said\n2\tthe 27\" screen\n3\t\"Great\" one")]);
+    assert_eq!(tabbed, ["1=\"Best ever, he said", "2=the 27\" screen", "3=\"Great\" one"]);
+    let with_commas = rows(&[("in.csv", b"id,content\n0,fine\n1,\"broken\n2,second\n3,\"third\"\n")]);
+    assert!(with_commas.len() == 2 && with_commas[1].contains("a quote on line 3"), "{with_commas:?}");
+}
+
+#[test]
+fn a_workbook_s_cells_read_as_they_are_shown_and_no_like_sheet_is_passed_over() {
+    let mut workbook = rust_xlsxwriter::Workbook::new();
+    let format = |code: &str| rust_xlsxwriter::Format::new().set_num_format(code);
+    let sheet = workbook.add_worksheet().write_row(0, 0, ["id", "content"]).unwrap();
+    for (row, (number, code)) in (1..).zip([(8.5 / 24.0, "hh:mm"), (26.0 / 24.0, "[h]:mm"), (2134.0, "00000")]) {
+        sheet
+            .write_with_format(row, 0, row, &format("000"))
+            .unwrap()
+            .write_with_format(row, 1, number, &format(code))
+            .unwrap();
+    }
+    workbook.add_worksheet().write_row(0, 0, ["id", "Contents"]).unwrap();
+    workbook.add_worksheet().write_row(0, 0, ["team", "lead"]).unwrap();
+    let rows = rows(&[("in.xlsx", &workbook.save_to_buffer().unwrap())]);
+    assert!(rows[0].starts_with("in.xlsx:Sheet2: it has the columns"), "{rows:?}");
+    assert_eq!(rows[1..], ["001=08:30:00", "002=26:00:00", "003=02134"]);
+}
+
+#[test]
+fn parquet_cells_read_as_they_were_meant() {
+    use ::parquet::data_type::{ByteArrayType, DataType, FloatType, Int64Type};
+    use ::parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
+
+    fn add<T: DataType>(group: &mut SerializedRowGroupWriter<'_, Vec<u8>>, value: T::T) {
+        let mut column = group.next_column().unwrap().unwrap();
+        column.typed::<T>().write_batch(&[value], None, None).unwrap();
+        column.close().unwrap();
+    }
+    let schema = "message m { required binary id; required float price; required int64 at (TIMESTAMP(NANOS, true)); }";
+    let schema = ::parquet::schema::parser::parse_message_type(schema).unwrap();
+    let mut writer = SerializedFileWriter::new(Vec::new(), schema.into(), Default::default()).unwrap();
+    let mut group = writer.next_row_group().unwrap();
+    add::<ByteArrayType>(&mut group, "a".into());
+    add::<FloatType>(&mut group, 19.99);
+    add::<Int64Type>(&mut group, 86_400_000_000_000);
+    group.close().unwrap();
+    assert_eq!(
+        rows(&[("in.parquet", &writer.into_inner().unwrap())]),
+        [r#"a={"id":"a","price":19.99,"at":"1970-01-02T00:00:00Z"}"#]
+    );
+}
