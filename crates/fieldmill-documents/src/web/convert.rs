@@ -4,28 +4,17 @@ use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use fieldmill_core::shape::{Kind, Shape, Shapes};
-use fieldmill_core::spelling::{WrittenNumber, find_dates, find_numbers};
+use fieldmill_core::spelling::find_dates;
 use regex::Regex;
 use serde_json::{Number, Value};
 
+use super::amount::duration;
 use super::markup::{Markup, local_name};
 use super::page::Page;
 use super::vocabulary::{Meaning, Wanted, squash};
 
-const DECIMAL_POINT_LANGUAGES: &str =
-    "en ja zh ko th he hi ms tl ar bn ta ur de-ch fr-ch it-ch es-mx es-us es-pe es-419";
 const IN_STOCK: &str = "instock available limitedavailability onlineonly instoreonly auflager lieferbar verfügbar enstock disponible disponibile";
 const OUT_OF_STOCK: &str = "outofstock soldout unavailable notavailable discontinued oos ausverkauft nichtverfügbar nichtlieferbar épuisé agotado esaurito";
-const CURRENCY_SIGNS: [(&str, &str); 8] = [
-    ("€", "EUR"),
-    ("£", "GBP"),
-    ("₹", "INR"),
-    ("zł", "PLN"),
-    ("₽", "RUB"),
-    ("₩", "KRW"),
-    ("R$", "BRL"),
-    ("US$", "USD"),
-];
 
 static HTML_IN_TEXT: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"&#?[A-Za-z0-9]+;|</[a-z]+>|<br ?/?>").expect("the pattern is valid"));
@@ -48,7 +37,7 @@ pub(super) struct Converter<'a> {
     pub page: &'a Page,
     pub shapes: &'a Shapes,
     /// Such as `de-at`, if the page says.
-    language: Option<String>,
+    pub language: Option<String>,
 }
 
 impl<'a> Converter<'a> {
@@ -62,10 +51,14 @@ impl<'a> Converter<'a> {
     /// `shape` is the field's, or that of its items.
     pub fn scalar(&self, raw: &Value, field: &Wanted<'_>, shape: &Shape) -> Option<Value> {
         let is_address = self.is_address(field, shape);
+        let unit = ["unitText", "unitCode"].into_iter().find_map(|key| raw.get(key)?.as_str());
         let raw = unwrapped(raw, is_address)?;
         self.shapes.variants(shape).into_iter().find_map(|shape| match (&shape.kind, &*raw) {
             (Kind::Boolean | Kind::Any, Value::Bool(_)) | (Kind::Any, Value::Number(_)) => Some((*raw).clone()),
             (Kind::Number | Kind::Integer, Value::Number(number)) => typed(&number.to_string(), &shape.kind),
+            (Kind::String, amount) if unit.is_some() => {
+                Some(format!("{} {}", amount.as_str().map_or_else(|| amount.to_string(), plain), unit?).into())
+            }
             (Kind::Enum(options), raw) if options.contains(raw) => Some(raw.clone()),
             (_, Value::String(text)) if is_address && matches!(shape.kind, Kind::String | Kind::Any) => {
                 self.page.resolve(&text.replace("&amp;", "&")).map(Value::from)
@@ -94,59 +87,21 @@ impl<'a> Converter<'a> {
         let is_date = matches!(format, Some("date" | "date-time"))
             || matches!(field.meaning(), Meaning::Published | Meaning::Modified);
         match &shape.kind {
-            Kind::Number | Kind::Integer => typed(&self.number(text, field.meaning())?, &shape.kind),
+            Kind::Number | Kind::Integer => {
+                typed(&duration(text, field).unwrap_or_else(|| self.number(text, field.meaning()))?, &shape.kind)
+            }
             Kind::Boolean => truth(text).map(Value::from),
-            Kind::Enum(options) => enum_option(currency(text, field).unwrap_or(text), options).cloned(),
+            Kind::Enum(options) => enum_option(self.currency(text, field).unwrap_or(text), options).cloned(),
             Kind::String | Kind::Any if is_date => self.date(text, format, field).map(Value::from),
             Kind::String | Kind::Any if format == Some("email") => Some(text.trim_start_matches("mailto:").into()),
             Kind::String | Kind::Any if field.meaning() == Meaning::Price => {
                 self.number(text, Meaning::Price).map(|_| text.into())
             }
-            Kind::String | Kind::Any => Some(currency(text, field).unwrap_or(text).trim_start_matches("tel:").into()),
+            Kind::String | Kind::Any => {
+                Some(self.currency(text, field).unwrap_or(text).trim_start_matches("tel:").into())
+            }
             _ => None,
         }
-    }
-
-    /// The text's one number. A rating is the first of "4.5 out of 5", and a price the lower end of a range.
-    pub fn number(&self, text: &str, meaning: Meaning) -> Option<String> {
-        let numbers: Vec<WrittenNumber> = find_numbers(text).take(3).collect();
-        let first = numbers.first()?;
-        let (before, after) = (&text[..first.range.start], &text[first.range.end..]);
-        let is_range = || numbers.len() == 2 && text[first.range.end..numbers[1].range.start].contains(['-', '–']);
-        let is_repeated = numbers.iter().all(|other| text[other.range.clone()] == text[first.range.clone()]);
-        let is_first_meant = is_repeated || meaning == Meaning::Rating || (meaning == Meaning::Price && is_range());
-        // "1.2k" is not 1.2.
-        let mut suffix = after.chars();
-        let is_scaled =
-            matches!(suffix.next(), Some('k' | 'K' | 'M')) && !suffix.next().is_some_and(char::is_alphabetic);
-        if !is_first_meant
-            || is_scaled
-            || (before.ends_with('.') && !before[..before.len() - 1].ends_with(char::is_alphabetic))
-        {
-            return None;
-        }
-        let digits = match (&first.with_decimal_point, &first.with_decimal_comma) {
-            (Some(point), Some(comma)) if point != comma => match self.uses_decimal_point() {
-                Some(true) if !(meaning == Meaning::Price && point.contains('.') && text.contains('€')) => point,
-                Some(_) => comma,
-                // Prices do not have three decimals.
-                None if meaning == Meaning::Price => {
-                    [point, comma].into_iter().find(|reading| reading.len() > 3 && !reading.contains('.'))?
-                }
-                None => return None,
-            },
-            (point, comma) => point.as_ref().or(comma.as_ref())?,
-        };
-        let is_negative = before
-            .trim_end_matches(['$', '€', '£'])
-            .strip_suffix(['-', '−'])
-            .is_some_and(|rest| !rest.ends_with(char::is_alphanumeric));
-        Some(format!("{}{digits}", if is_negative { "-" } else { "" }))
-    }
-
-    fn uses_decimal_point(&self) -> Option<bool> {
-        let tag = self.language.as_deref()?;
-        Some(DECIMAL_POINT_LANGUAGES.split(' ').any(|known| known == tag || tag.split('-').next() == Some(known)))
     }
 
     fn date(&self, text: &str, format: Option<&str>, field: &Wanted<'_>) -> Option<String> {
@@ -191,8 +146,11 @@ impl<'a> Converter<'a> {
 fn unwrapped(raw: &Value, is_address: bool) -> Option<Cow<'_, Value>> {
     let keys: &[&str] = if is_address {
         &["url", "contentUrl", "@id"]
+    } else if raw["@type"].as_str().is_some_and(|kind| local_name(kind).starts_with("HowTo")) {
+        // A step's name is only its heading.
+        &["text", "name"]
     } else {
-        &["@value", "value", "ratingValue", "price", "name", "text"]
+        &["@value", "value", "ratingValue", "price", "name", "text", "address"]
     };
     match raw {
         Value::Null => None,
@@ -226,18 +184,10 @@ pub(super) fn truth(text: &str) -> Option<bool> {
     let word = squash(text);
     let is_among = |words: &str| words.split(' ').any(|known| known == word);
     match () {
-        () if is_among("true yes ja oui sí") || is_among(IN_STOCK) => Some(true),
+        () if is_among("true yes ja oui sí telecommute") || is_among(IN_STOCK) => Some(true),
         () if is_among("false no nein non") || is_among(OUT_OF_STOCK) => Some(false),
         () => None,
     }
-}
-
-/// `$` and `¥` stand for several currencies each, so they are not here.
-fn currency(text: &str, field: &Wanted<'_>) -> Option<&'static str> {
-    CURRENCY_SIGNS
-        .into_iter()
-        .find(|(sign, _)| field.meaning() == Meaning::Currency && *sign == text)
-        .map(|(_, code)| code)
 }
 
 fn enum_option<'a>(text: &str, options: &'a [Value]) -> Option<&'a Value> {
@@ -254,7 +204,7 @@ fn enum_option<'a>(text: &str, options: &'a [Value]) -> Option<&'a Value> {
                 && !option.contains(['+', '#'])
                 && squash(option) == word
         },
-        &|option| word.strip_suffix("condition") == Some(&squash(option)),
+        &|option| word.strip_suffix("condition").or(word.strip_prefix("event")) == Some(&squash(option)),
         &|option| truth(option).is_some() && truth(option) == truth(text),
     ];
     tests.into_iter().find_map(|test| {

@@ -75,10 +75,18 @@ impl<'a> Graph<'a> {
     }
 
     /// The values at a path such as `offers.price`. Names match whatever their case and punctuation.
+    /// A step such as `@Question` keeps the items of that type.
     pub fn values(&self, item: &'a Value, path: &str) -> Vec<&'a Value> {
-        path.split('.').fold(vec![item], |items, step| {
+        path.split('.').fold(vec![item], |mut items, step| {
+            if let Some(kind) = step.strip_prefix('@') {
+                items.retain(|item| item["@type"].as_str().is_some_and(|own| local_name(own) == kind));
+                return items;
+            }
             let members = items.into_iter().filter_map(Value::as_object).flatten();
-            let is_step = |key: &str| !key.starts_with('@') && squash(local_name(key)).eq_ignore_ascii_case(step);
+            let is_step = |key: &str| {
+                let letters = local_name(key).chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase);
+                !key.starts_with('@') && letters.eq(step.chars().map(|c| c.to_ascii_lowercase()))
+            };
             members
                 .filter(|(key, _)| is_step(key))
                 .flat_map(|(_, value)| each(value))

@@ -1,13 +1,14 @@
 //! Filling a user's schema from one region of a page, and noting where each value came from.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use fieldmill_core::shape::{Kind, Record, Shape};
 use fieldmill_core::{FieldSource, Findings, Mode, Schema, pointer_step};
 use serde_json::{Map, Value};
 
 use super::convert::{Converter, plain};
-use super::entity::{Entity, Graph};
+use super::entity::{Entity, Graph, each};
 use super::guess::{self, Region};
 use super::markup::Markup;
 use super::page::Node;
@@ -34,7 +35,7 @@ pub(super) struct Places<'a, 'b> {
     pub name: Option<(FieldSource, &'a Value)>,
     pub meta: Option<&'a Markup<'a>>,
     /// A table row's cells, each with its column's header.
-    pub cells: &'b [(&'b str, Node<'a>)],
+    pub cells: &'b [(Rc<str>, Node<'a>)],
     /// Where guessing is allowed.
     pub region: Option<&'b Region<'a>>,
 }
@@ -117,9 +118,9 @@ impl<'a> Filler<'a> {
         region: &Region<'a>,
     ) -> Option<(FieldSource, Value)> {
         (field.meaning() == Meaning::Price && std::ptr::eq(shape, field.shape)).then_some(())?;
-        let each =
+        let prices =
             |(source, raw): Offer| self.convert(raw, field, shape, false).into_iter().map(move |price| (source, price));
-        let offers: Vec<_> = self.declared(field, shape, places).flat_map(each).collect();
+        let offers: Vec<_> = self.declared(field, shape, places).flat_map(prices).collect();
         offers.iter().any(|(_, price)| *price != offers[0].1).then_some(())?;
         let shown = self.convert(guess::guess(region, field, &self.converter), field, shape, false);
         offers.into_iter().find(|(_, price)| shown.contains(price))
@@ -129,7 +130,17 @@ impl<'a> Filler<'a> {
         let is_keywords = is_list && field.paths().any(|path| path == "keywords");
         let split = |raw: Value| match raw {
             Value::String(text) if is_keywords => text.split(',').map(Value::from).collect(),
+            Value::String(text) if field.meaning() == Meaning::Author && is_list => {
+                let joints = [" and ", " und ", " et ", " & "].into_iter().filter(|_| text.split(' ').count() > 4);
+                let names =
+                    joints.fold(guess::without_lead_in(&text).to_owned(), |names, joint| names.replace(joint, "\n"));
+                names.lines().map(Value::from).collect()
+            }
             Value::String(text) if field.meaning() == Meaning::Author => vec![guess::without_lead_in(&text).into()],
+            // A section of a recipe stands for its steps.
+            Value::Object(section) if is_list && section.contains_key("itemListElement") => {
+                each(&section["itemListElement"]).to_vec()
+            }
             other => vec![other],
         };
         let is_name = |value: &Value| field.meaning() != Meaning::Author || value.as_str().is_none_or(guess::is_person);
@@ -148,7 +159,7 @@ impl<'a> Filler<'a> {
             true => guess::address_in(node, field.meaning()).unwrap_or(node.value()).into(),
             false if node.is("a") && self.converter.shapes.format(shape) != Some("email") => node.text().into(),
             false if field.meaning() == Meaning::Price && node.attr("content").is_none() => {
-                guess::price_text(node).into()
+                guess::current_price_text(node).into()
             }
             false => node.value().into(),
         }
@@ -204,7 +215,7 @@ impl<'a> Filler<'a> {
             None => (source, values),
         };
         // The column of its own name comes before one that only means the same.
-        let is_own = move |(header, _): &&(&str, Node<'a>)| field.labels.contains(&squash(header));
+        let is_own = move |(header, _): &&(Rc<str>, Node<'a>)| field.labels.contains(&squash(header));
         let cell = places
             .cells
             .iter()

@@ -1,6 +1,7 @@
 //! Finding a page's list of items: declared ones, the rows of a table, or repeated cards.
 
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use fieldmill_core::{FieldSource, Findings, Mode};
 use serde_json::Value;
@@ -9,26 +10,30 @@ use super::entity::{Entity, Graph};
 use super::fill::{Filler, Places};
 use super::guess::{Region, has_any, is_frame, is_hidden, naming};
 use super::page::Node;
+use super::table::{self, Row};
 use super::vocabulary::Wanted;
 
 /// Each candidate list is judged by this many of its items.
 const SAMPLE: usize = 6;
 const MAX_CARD_LISTS: usize = 40;
-const MAX_SPAN: usize = 100;
 
 enum Item<'a> {
     Declared(Entity<'a>),
-    Row(Node<'a>, Vec<(&'a str, Node<'a>)>),
+    Row(Row<'a>),
     Card(Node<'a>),
 }
 
 pub(super) fn listing<'a>(filler: &mut Filler<'a>, fields: &[Wanted<'a>], scopes: &[Node<'a>]) -> Findings {
     let mut lists = declared_lists(filler.graph, fields, &filler.hints);
-    if filler.mode != Mode::Auto {
-        // A selector that matches many elements has picked the items themselves.
-        if scopes.len() > 1 && !scopes[0].is("table") {
-            lists.push(scopes.iter().map(|node| row_or_card(*node)).collect());
-        }
+    // A selector that matches many elements has picked the items themselves.
+    let may_guess = filler.mode != Mode::Auto;
+    if scopes.len() > 1
+        && !scopes[0].is("table")
+        && (may_guess || fields.iter().all(|field| field.shape.selector.is_some()))
+    {
+        lists.push(scopes.iter().map(|node| table::row(*node).map_or(Item::Card(*node), Item::Row)).collect());
+    }
+    if may_guess {
         let tables = scopes
             .iter()
             .flat_map(|scope| scope.find("table").chain(scope.parent().filter(|parent| parent.is("table"))));
@@ -67,7 +72,7 @@ fn fill<'a>(
 ) -> serde_json::Map<String, Value> {
     match item {
         Item::Declared(entity) => filler.record(fields, Places { entities: &[*entity], ..Places::default() }, path),
-        Item::Row(node, cells) => {
+        Item::Row(Row { node, cells }) => {
             let mut record = filler.record(fields, Places { node: Some(*node), cells, ..Places::default() }, path);
             // A row's link and picture have no column of their own.
             let is_open = |field: &&Wanted<'a>| {
@@ -131,76 +136,21 @@ fn declared_lists<'a>(graph: &Graph<'a>, fields: &[Wanted<'_>], hints: &[String]
         .collect()
 }
 
-fn rows(table: Node<'_>) -> impl Iterator<Item = Node<'_>> {
-    table.children().filter(|part| !part.is("tfoot")).flat_map(Node::children).filter(|row| row.is("tr"))
-}
-
-/// Each row with one cell for each column: a cell that spans several stands in all of them.
-fn grid(table: Node<'_>) -> Vec<(Node<'_>, Vec<Node<'_>>)> {
-    let mut hanging: Vec<Option<(Node<'_>, usize)>> = Vec::new();
-    let span = |cell: Node<'_>, name| {
-        cell.attr(name).and_then(|span| span.trim().parse().ok()).unwrap_or(1usize).clamp(1, MAX_SPAN)
-    };
-    let lay_out = |row| {
-        let own = Node::children(row).filter(|cell| cell.is("td") || cell.is("th"));
-        let mut own = own.flat_map(|cell| std::iter::repeat_n(cell, span(cell, "colspan")));
-        let mut cells = Vec::new();
-        while cells.len() < 1000 {
-            hanging.resize(hanging.len().max(cells.len() + 1), None);
-            let place = &mut hanging[cells.len()];
-            let Some((cell, rows_left)) = place.take().or_else(|| own.next().map(|cell| (cell, span(cell, "rowspan"))))
-            else {
-                break;
-            };
-            *place = (rows_left > 1).then_some((cell, rows_left - 1));
-            cells.push(cell);
-        }
-        (row, cells)
-    };
-    rows(table).map(lay_out).collect()
-}
-
-/// A table's headers, and its rows of data.
-fn read_table(table: Node<'_>) -> (Vec<&str>, Vec<Item<'_>>) {
-    let mut grid = grid(table);
-    // A title or a section's name is one cell across the table.
-    grid.retain(|(_, cells)| cells.len() == 1 || cells.iter().any(|cell| cell.index != cells[0].index));
-    let is_header = |(row, cells): &(Node<'_>, Vec<Node<'_>>)| {
-        row.parent().is_some_and(|part| part.is("thead"))
-            || cells.iter().all(|cell| cell.is("th") || cell.text().is_empty())
-    };
-    let header_rows = grid.iter().take_while(|row| is_header(row)).count().max(1);
-    let headers: Vec<&str> =
-        grid.get(header_rows - 1).into_iter().flat_map(|(_, cells)| cells).map(|cell| cell.text()).collect();
-    let data = grid.into_iter().skip(header_rows).filter(|row| !is_header(row));
-    let items = data.map(|(row, cells)| Item::Row(row, headers.iter().copied().zip(cells).collect())).collect();
-    (headers, items)
-}
-
 /// Tables with the same headers are one list.
 fn table_lists<'a>(tables: impl Iterator<Item = Node<'a>>, scopes: &[Node<'a>]) -> Vec<Vec<Item<'a>>> {
     let (mut places, mut lists) = (HashMap::new(), Vec::<Vec<Item<'a>>>::new());
-    for (headers, mut items) in tables.map(read_table) {
-        items.retain(|item| matches!(item, Item::Row(row, _) if is_within(*row, scopes)));
+    for rows in tables.flat_map(table::readings) {
+        let headers: Vec<Rc<str>> =
+            rows.iter().take(1).flat_map(|row| &row.cells).map(|(header, _)| header.clone()).collect();
         let place = *places.entry(headers).or_insert(lists.len());
         lists.resize_with(lists.len().max(place + 1), Vec::new);
-        lists[place].extend(items);
+        lists[place].extend(rows.into_iter().filter(|row| is_within(row.node, scopes)).map(Item::Row));
     }
     lists
 }
 
 fn is_within(node: Node<'_>, scopes: &[Node<'_>]) -> bool {
     scopes[..scopes.partition_point(|scope| scope.index <= node.index)].last().is_some_and(|scope| scope.contains(node))
-}
-
-fn row_or_card(node: Node<'_>) -> Item<'_> {
-    let table = node.lineage().take(3).find(|above| above.is("table")).filter(|_| node.is("tr"));
-    let headers = table.and_then(|table| rows(table).next()).filter(|first| first.children().all(|cell| cell.is("th")));
-    match headers {
-        Some(headers) if headers.index == node.index => Item::Row(node, Vec::new()),
-        Some(headers) => Item::Row(node, headers.children().map(Node::text).zip(node.children()).collect()),
-        None => Item::Card(node),
-    }
 }
 
 fn is_in_frame(node: Node<'_>, scopes: &[Node<'_>]) -> bool {

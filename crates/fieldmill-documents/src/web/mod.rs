@@ -1,5 +1,6 @@
 //! Web pages: as Markdown for a model, or as a record from their markup and layout.
 
+mod amount;
 mod convert;
 mod entity;
 mod fill;
@@ -10,6 +11,7 @@ mod markdown;
 mod markup;
 mod page;
 mod selector;
+mod table;
 mod vocabulary;
 
 use std::borrow::Cow;

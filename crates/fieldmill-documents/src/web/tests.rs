@@ -149,3 +149,105 @@ fn an_old_price_counts_only_while_there_is_no_new_one() {
     let price = |other| fast(PRODUCT, &page(other))["price"].clone();
     assert_eq!([price("<span class=price>$35</span>"), price("<span class=price-tax>$33</span>")], [35, 40]);
 }
+
+fn price_of(html: &str) -> Value {
+    fast("schema: {price: {type: number, required: false}}", html)["price"].clone()
+}
+
+#[test]
+fn a_declared_price_has_a_decimal_point_unless_the_page_shows_it_as_thousands() {
+    let page = |declared: &str, shown: &str| {
+        let product = json!({"@type": "Product", "name": "Stuhl", "offers": {"price": declared}});
+        price_of(&format!("<html lang=de>{}<h1>Stuhl</h1><p>{shown} €", json_ld(&product.to_string())))
+    };
+    assert_eq!([page("49.900", "49,90"), page("1.799", "1.799,00"), page("1.799", "1 799")], [49.9, 1799.0, 1799.0]);
+}
+
+#[test]
+fn a_shown_price_is_read_whole_or_not_at_all() {
+    for (shown, price) in [
+        ("<s>$15.00</s> $12.00", json!(12)),
+        ("Was $15.00 Now $12.00", json!(12)),
+        ("1 049€90", json!(1049.9)),
+        ("１２，８００円", json!(12800)),
+        ("£1.2m", Value::Null),
+        ("$3 million", Value::Null),
+    ] {
+        assert_eq!(price_of(&format!("<h1>Sofa</h1><p class=price>{shown}</p>")), price, "{shown}");
+    }
+}
+
+#[test]
+fn tables_are_read_with_two_header_rows_side_by_side_and_with_their_signs() {
+    let listing = |fields: &str, rows: &str| {
+        fast(
+            &format!("multiple: true\nschema: {{type: object, properties: {{{fields}}}}}"),
+            &format!("<table>{rows}</table>"),
+        )
+    };
+    let grouped = "<tr><th rowspan=2>Team<th colspan=2>Home<th colspan=2>Away<tr><th>Won<th>Lost<th>Won<th>Lost<tr><td>Reds<td>5<td>1<td>3<td>2";
+    assert_eq!(
+        listing("team: {type: string}, away_won: {type: integer}, lost: {type: integer}", grouped),
+        json!([{"team": "Reds", "away_won": 3}])
+    );
+    let plans = "<tr><th><th>Basic<th>Pro<tr><th>Price<td>$5<td>$15";
+    assert_eq!(
+        listing("name: {type: string}, price: {type: number}", plans),
+        json!([{"name": "Basic", "price": 5}, {"name": "Pro", "price": 15}])
+    );
+    let signed =
+        "<tr><th>Key<th>Change<tr><td>a<td>45.50-<tr><td>b<td>(0.4)<tr><td>c<td>1½<tr><td>d<td>7<sup>[1]</sup>";
+    let changes: Vec<Value> = listing("key: {type: string}, change: {type: number}", signed)
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|row| row["change"].clone())
+        .collect();
+    assert_eq!(json!(changes), json!([-45.5, null, null, 7]));
+}
+
+#[test]
+fn recipes_jobs_and_questions_fill_fields_with_everyday_names() {
+    let steps = json!([{"@type": "HowToSection", "name": "Batter", "itemListElement": [{"@type": "HowToStep", "name": "Mix", "text": "Mix it all."}]}]);
+    let recipe = json!({"@type": "Recipe", "cookTime": "PT1H5M", "prepTime": "PT1H", "recipeYield": "4 servings", "recipeInstructions": steps});
+    let fields = "schema: {steps: {type: array, items: string}, cook_minutes: integer, servings: integer, prepTime: {type: integer, required: false}}";
+    assert_eq!(
+        fast(fields, &json_ld(&recipe.to_string())),
+        json!({"steps": ["Mix it all."], "cook_minutes": 65, "servings": 4})
+    );
+    let job = json!({"@type": "JobPosting", "jobLocation": {"address": {"addressLocality": "Leeds"}}, "baseSalary": {"value": {"minValue": 9, "maxValue": 12}}});
+    let fields = "schema: {city: string, salary: {type: object, properties: {min: number, max: number}}}";
+    assert_eq!(fast(fields, &json_ld(&job.to_string())), json!({"city": "Leeds", "salary": {"min": 9, "max": 12}}));
+    let questions = json!({"@type": "FAQPage", "mainEntity": [{"@type": "Question", "name": "Why?", "acceptedAnswer": {"text": "So."}}]});
+    let fields = "multiple: true\nschema: {question: string, answer: string}";
+    assert_eq!(fast(fields, &json_ld(&questions.to_string())), json!([{"question": "Why?", "answer": "So."}]));
+}
+
+#[test]
+fn a_date_s_label_says_which_date_it_is() {
+    let dates = |html: &str| {
+        fast(
+            "schema: {date: {type: string, format: date}, modified: {type: string, format: date}}",
+            &format!("<h1>Bridge</h1>{html}"),
+        )
+    };
+    assert_eq!(
+        dates("<p>Updated 9 March 2026 · Published 5 March 2026"),
+        json!({"date": "2026-03-05", "modified": "2026-03-09"})
+    );
+    assert_eq!(dates("<dl><dt>Closing date<dd>3 May 2026</dl>"), json!({}));
+}
+
+#[test]
+fn misnested_markup_gives_the_tree_that_a_browser_makes() {
+    fn outline(node: Node<'_>) -> String {
+        let class = node.attr("class").map(|class| format!(".{class}")).unwrap_or_default();
+        format!("{}{class}({})", node.name(), node.children().map(outline).collect::<String>())
+    }
+    let body = |html: &str| outline(Page::parse(html, None, &[]).unwrap().root().find("body").next().unwrap());
+    assert_eq!(body("<b class=x>1<p>2</b>3</p>"), "body(b.x()p(b.x()))");
+    assert_eq!(body("<table><i class=a class=b>stray</i><tr><td>cell</table>"), "body(i.a()table(tbody(tr(td()))))");
+    assert_eq!(body("text<body class=late><template><p></p></template>"), "body.late(template())");
+    // Only three like tags are opened again in each paragraph, so this stays shallow.
+    assert!(body(&"<p><font class=f>text".repeat(2000)).ends_with("p(font.f(font.f(font.f(font.f())))))"));
+}

@@ -1,5 +1,8 @@
 //! What a user's field means: its other names, and where pages declare it.
 
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
 use fieldmill_core::shape::{Field, Shape};
 use fieldmill_core::spelling::name_words;
 
@@ -20,6 +23,8 @@ pub(super) enum Meaning {
     Published,
     Modified,
     Body,
+    Phone,
+    Email,
     /// It is looked up, and needs no handling of its own.
     Plain,
 }
@@ -38,9 +43,9 @@ const fn concept(meaning: Meaning, names: &'static str, properties: &'static str
 }
 
 #[rustfmt::skip]
-static CONCEPTS: [Concept; 31] = {
+static CONCEPTS: &[Concept] = {
     use Meaning::*;
-    [
+    &[
         concept(Title, "title name headline heading titel titre titulo título nom nombre", "headline name title",
             "og:title twitter:title dc.title dcterms.title citation_title"),
         concept(Description, "description summary snippet excerpt desc abstract teaser beschreibung", "description abstract",
@@ -49,7 +54,8 @@ static CONCEPTS: [Concept; 31] = {
             "offers.price offers.priceSpecification.price offers.lowPrice offers.offers.price price lowPrice hasVariant.offers.price",
             "product:sale_price:amount product:price:amount og:price:amount"),
         concept(Currency, "currency pricecurrency currencycode währung devise",
-            "offers.priceCurrency offers.priceSpecification.priceCurrency priceCurrency hasVariant.offers.priceCurrency",
+            "offers.priceCurrency offers.priceSpecification.priceCurrency priceCurrency hasVariant.offers.priceCurrency \
+                baseSalary.currency salaryCurrency",
             "product:price:currency og:price:currency"),
         concept(Sku, "sku productid itemid productcode itemcode itemnumber articlenumber productnumber stockkeepingunit artikelnummer",
             "sku productID offers.sku productGroupID", "product:retailer_item_id product:sku og:sku product:retailer_part_no"),
@@ -77,35 +83,76 @@ static CONCEPTS: [Concept; 31] = {
         concept(Plain, "sitename site publisher publication", "publisher", "og:site_name application-name dc.publisher"),
         concept(Plain, "keywords tags", "keywords", "article:tag keywords news_keywords"),
         concept(Plain, "language lang locale", "inLanguage", "lang og:locale content-language"),
-        concept(Plain, "phone telephone phonenumber tel", "telephone contactPoint.telephone", "og:phone_number"),
-        concept(Plain, "street streetaddress", "streetAddress address.streetAddress location.address.streetAddress", ""),
-        concept(Plain, "city locality town", "addressLocality address.addressLocality location.address.addressLocality", "og:locality"),
-        concept(Plain, "region state province", "addressRegion address.addressRegion location.address.addressRegion", ""),
-        concept(Plain, "zip zipcode postcode postalcode", "postalCode address.postalCode location.address.postalCode", ""),
-        concept(Plain, "country", "addressCountry address.addressCountry location.address.addressCountry", ""),
+        concept(Email, "email emailaddress", "email contactPoint.email", "og:email"),
+        concept(Phone, "phone telephone phonenumber tel", "telephone contactPoint.telephone", "og:phone_number"),
+        concept(Plain, "street streetaddress",
+            "streetAddress address.streetAddress location.address.streetAddress jobLocation.address.streetAddress", ""),
+        concept(Plain, "city locality town",
+            "addressLocality address.addressLocality location.address.addressLocality jobLocation.address.addressLocality", "og:locality"),
+        concept(Plain, "region state province",
+            "addressRegion address.addressRegion location.address.addressRegion jobLocation.address.addressRegion", ""),
+        concept(Plain, "zip zipcode postcode postalcode",
+            "postalCode address.postalCode location.address.postalCode jobLocation.address.postalCode", ""),
+        concept(Plain, "country",
+            "addressCountry address.addressCountry location.address.addressCountry jobLocation.address.addressCountry", ""),
         concept(Plain, "ingredients", "recipeIngredient ingredients", ""),
         concept(Plain, "instructions steps", "recipeInstructions step", ""),
         concept(Plain, "seller merchant vendor", "offers.seller seller", ""),
         concept(Plain, "condition", "itemCondition offers.itemCondition", "product:condition"),
         concept(Plain, "company employer", "hiringOrganization worksFor", ""),
+        concept(Plain, "location venue place", "location jobLocation contentLocation", ""),
+        concept(Plain, "address", "address location.address jobLocation.address", ""),
+        concept(Plain, "latitude lat", "latitude geo.latitude location.geo.latitude", "place:location:latitude"),
+        concept(Plain, "longitude lng lon", "longitude geo.longitude location.geo.longitude", "place:location:longitude"),
+        concept(Plain, "salary pay", "baseSalary estimatedSalary", ""),
+        concept(Plain, "salarymin minsalary", "baseSalary.value.minValue baseSalary.minValue", ""),
+        concept(Plain, "salarymax maxsalary", "baseSalary.value.maxValue baseSalary.maxValue", ""),
+        concept(Plain, "pricemin minprice", "offers.lowPrice lowPrice", ""),
+        concept(Plain, "pricemax maxprice highprice", "offers.highPrice highPrice", ""),
+        concept(Plain, "remote isremote", "jobLocationType", ""),
+        concept(Plain, "deadline closingdate expires validuntil", "validThrough applicationDeadline", ""),
+        concept(Plain, "start startdate starttime", "startDate startTime", ""),
+        concept(Plain, "end enddate endtime", "endDate endTime", ""),
+        concept(Plain, "status", "eventStatus", ""),
+        concept(Plain, "performer artist", "performer byArtist", ""),
+        concept(Plain, "variant", "hasVariant", ""),
+        concept(Plain, "servings yield serves", "recipeYield", ""),
+        concept(Plain, "cuisine", "recipeCuisine", ""),
+        concept(Plain, "calories", "nutrition.calories calories", ""),
+        concept(Plain, "prep preptime preparationtime", "prepTime", ""),
+        concept(Plain, "cook cooktime cookingtime", "cookTime", ""),
+        concept(Plain, "totaltime duration", "totalTime duration", ""),
+        concept(Plain, "question", "@Question.name @Question.text", ""),
+        concept(Plain, "answer", "acceptedAnswer.text", ""),
+        // These are the fields of a nested rating or salary.
+        concept(Plain, "value", "ratingValue", ""),
+        concept(Plain, "count", "reviewCount ratingCount", ""),
+        concept(Plain, "min minimum", "minValue value.minValue lowPrice", ""),
+        concept(Plain, "max maximum", "maxValue value.maxValue highPrice", ""),
     ]
 };
 
 /// Words that do not change what a name or a description means.
 const FILLER: &str = "the a an of in on at as for to its it is was this that with when who s product products item article page \
     post story job book event recipe listing main primary current full final value shown displayed listed number numeric iso \
-    8601 format yyyy mm dd usd eur gbp dollars euros decimal string details info information data meta metadata extract";
+    8601 format yyyy mm dd usd eur gbp dollars euros decimal string details info information data meta metadata extract \
+    minutes mins hours seconds";
 const UNIVERSAL: [Meaning; 4] = [Meaning::Title, Meaning::Description, Meaning::Url, Meaning::Image];
 
 /// Only the letters and digits, in lower case.
 pub(super) fn squash(text: &str) -> String {
+    if text.is_ascii() {
+        return text.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect();
+    }
     text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
 fn concept_named(name: &str) -> Option<&'static Concept> {
-    let named =
-        |name: &str| CONCEPTS.iter().find(|concept| concept.names.split_whitespace().any(|known| known == name));
-    named(name).or_else(|| named(name.strip_suffix('s')?))
+    static BY_NAME: LazyLock<HashMap<&str, &Concept>> = LazyLock::new(|| {
+        let names = |concept: &'static Concept| concept.names.split_whitespace().map(move |name| (name, concept));
+        CONCEPTS.iter().rev().flat_map(names).collect()
+    });
+    BY_NAME.get(name).or_else(|| BY_NAME.get(name.strip_suffix('s')?)).copied()
 }
 
 /// `shipping_price` is not a price: all but one name must be filler, or be among the `hints`.

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use fieldmill_core::FieldSource;
-use fieldmill_core::spelling::{find_dates, name_words};
+use fieldmill_core::spelling::{WrittenDate, find_dates, name_words};
 use regex::Regex;
 
 use super::{Region, has_any};
@@ -12,10 +12,11 @@ use crate::web::page::Node;
 
 /// A byline or a date stands within this much text of the heading, if it is not marked as one.
 const NEAR_BYTES: usize = 700;
-const BY: &str = "written by|posted by|published by|words by|(?:ein )?(?:artikel|beitrag) von|herausgeber|escrito por|écrit par|geschrieben von|veröffentlicht von|verfasst von|text von|by|von|par|por|di|door|autor(?:in)?|author|auteur|text";
+const BY: &str = "written by|posted by|published by|words by|(?:ein )?(?:artikel|beitrag) von|herausgeber|escrito por|écrit par|geschrieben von|veröffentlicht von|verfasst von|text von|by|von|par|por|di|door|autor(?:in)?|author|auteur|autore|автор|yazar|text|作者|撰文|文";
 
-static LEAD_IN: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(&format!(r"(?i)^(?:.{{0,60}}?[ \n])??(?:{BY})[: \n]+")).expect("the pattern is valid"));
+static LEAD_IN: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(&format!(r"(?i)^(?:.{{0,60}}?[ \n])??(?:{BY})[:： \n]+")).expect("the pattern is valid")
+});
 static BYLINE: LazyLock<Regex> = LazyLock::new(|| {
     let name = r"[A-ZÀ-Ž][A-Za-zÀ-ž'’.-]+(?: (?:[A-ZÀ-Ž][A-Za-zÀ-ž'’.-]+|van|von|de)){1,3}";
     Regex::new(&format!(
@@ -105,11 +106,55 @@ fn near_heading<'a>(region: &Region<'a>) -> &'a str {
     &text[range.end..text.floor_char_boundary(range.end + NEAR_BYTES)]
 }
 
-/// Texts that hold a date, the likeliest first.
-pub(super) fn dates(region: &Region<'_>) -> Vec<String> {
+/// What the words before a date say that it is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Occasion {
+    Published,
+    Modified,
+    Deadline,
+}
+
+/// Each date of each text, the likeliest first.
+fn dates(texts: Vec<String>) -> impl Iterator<Item = (Occasion, String)> {
+    texts.into_iter().flat_map(|text| {
+        let mut label_start = 0;
+        let labelled = |found: WrittenDate| {
+            let label = text[std::mem::replace(&mut label_start, found.range.end)..found.range.start].to_lowercase();
+            let occasion = match () {
+                () if has_any(&label, "closing closes deadline expir valid frist gültig") => Occasion::Deadline,
+                () if has_any(&label, "update modified aktualisiert geändert actualiz aggiorn") => Occasion::Modified,
+                () => Occasion::Published,
+            };
+            // A lone date keeps its time of day.
+            (occasion, if found.range.start == 0 { text.clone() } else { text[found.range].to_owned() })
+        };
+        find_dates(&text).into_iter().map(labelled).collect::<Vec<_>>()
+    })
+}
+
+/// A page that shows only when it was changed has no better date.
+pub(super) fn published(region: &Region<'_>) -> Option<String> {
+    let mut modified = None;
+    for (occasion, text) in dates(dated_texts(region)) {
+        match occasion {
+            Occasion::Published => return Some(text),
+            Occasion::Modified => modified = modified.or(Some(text)),
+            Occasion::Deadline => {}
+        }
+    }
+    modified
+}
+
+pub(super) fn modified(region: &Region<'_>) -> Option<String> {
+    dates(dated_texts(region)).find(|(occasion, _)| *occasion == Occasion::Modified).map(|(_, text)| text)
+}
+
+/// Texts that may hold a date, the likeliest first.
+fn dated_texts(region: &Region<'_>) -> Vec<String> {
     let is_dated =
         |node: Node<'_>, naming: &str| node.is("time") || has_any(naming, "date datum publish posted time meta byline");
-    let marked = region.named(|node, naming| is_dated(node, naming) && !has_any(naming, "modified update"));
+    let marked =
+        region.named(|node, naming| is_dated(node, naming) && !has_any(naming, "modified update until expir deadline"));
     let marked = marked
         .into_iter()
         .take(12)
@@ -121,9 +166,14 @@ pub(super) fn dates(region: &Region<'_>) -> Vec<String> {
         let (text, start) = (&region.node.page.text, heading.text_range().start);
         &text[text.floor_char_boundary(start.saturating_sub(80)).max(region.node.text_range().start)..start]
     });
-    let nearby =
-        near_heading(region).lines().chain(above.lines().rev()).filter(|line| line.len() < 120).map(str::to_owned);
-    in_path.into_iter().chain(marked).chain(nearby).find(|text| !find_dates(text).is_empty()).into_iter().collect()
+    let below: Vec<&str> = near_heading(region).lines().collect();
+    // A label may stand on a line of its own.
+    let with_label = |(index, line): (usize, &&str)| match index.checked_sub(1).map(|before| below[before]) {
+        Some(label) if label.len() < 24 && !label.contains(|c: char| c.is_ascii_digit()) => format!("{label} {line}"),
+        _ => (*line).to_owned(),
+    };
+    let nearby = below.iter().enumerate().map(with_label).chain(above.lines().rev().map(str::to_owned));
+    in_path.into_iter().chain(marked).chain(nearby.filter(|line| line.len() < 120)).collect()
 }
 
 /// The paragraphs of the element that holds the most text in paragraphs of its own.

@@ -32,10 +32,11 @@ pub(super) fn sku(region: &Region<'_>) -> Option<String> {
     let range = region.node.text_range();
     let text = &region.node.page.text[range.clone()];
     // Only what changes no byte's place is put in lower case.
-    let lower: String = text
-        .chars()
-        .map(|c| c.to_lowercase().next().filter(|lower| lower.len_utf8() == c.len_utf8()).unwrap_or(c))
-        .collect();
+    let lowered = |c: char| match c.is_ascii() {
+        true => c.to_ascii_lowercase(),
+        false => c.to_lowercase().next().filter(|lower| lower.len_utf8() == c.len_utf8()).unwrap_or(c),
+    };
+    let lower: String = text.chars().map(lowered).collect();
     let codes = LABELLED.captures_iter(&lower).filter_map(|found| found.get(1));
     // With no gap, the label would be the start of a longer word or code.
     let codes = codes.filter(|code| {

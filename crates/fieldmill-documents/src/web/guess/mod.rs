@@ -10,7 +10,7 @@ use fieldmill_core::FieldSource;
 use serde_json::Value;
 
 pub(super) use article::{is_person, without_lead_in};
-pub(super) use price::price_text;
+pub(super) use price::{current_price_text, price_text};
 
 use super::convert::{Converter, plain, truth};
 use super::markup::Markup;
@@ -222,7 +222,10 @@ pub(super) fn guess(region: &Region<'_>, field: &Wanted<'_>, converter: &Convert
             .collect(),
         Meaning::Gtin => code::gtin(region).into_iter().collect(),
         Meaning::Author => article::author(region).into_iter().collect(),
-        Meaning::Published => article::dates(region),
+        Meaning::Published => article::published(region).into_iter().collect(),
+        Meaning::Modified => article::modified(region).map_or_else(|| by_name(region, field), |text| vec![text]),
+        Meaning::Phone => sole_link(region, "tel:").map_or_else(|| by_name(region, field), |link| vec![link]),
+        Meaning::Email => sole_link(region, "mailto:").map_or_else(|| by_name(region, field), |link| vec![link]),
         Meaning::Body => {
             by_name(region, field).into_iter().next().or_else(|| article::body(region)).into_iter().collect()
         }
@@ -272,6 +275,14 @@ pub(super) fn shown_instead(
         _ => None,
     }
     .map(Value::from)
+}
+
+/// What follows `scheme` in the region's links, if they agree.
+fn sole_link(region: &Region<'_>, scheme: &str) -> Option<String> {
+    let targets = region.node.find("a").filter_map(|link| link.attr("href")?.strip_prefix(scheme)?.split('?').next());
+    let mut targets = targets.filter(|target| !target.is_empty());
+    let first = targets.next()?;
+    targets.all(|other| other == first).then(|| first.to_owned())
 }
 
 fn title(region: &Region<'_>) -> Option<String> {

@@ -31,6 +31,11 @@ static CURRENCY: LazyLock<Regex> = LazyLock::new(|| {
     .expect("the pattern is valid")
 });
 
+static WAS_AND_NOW: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^(?i-u:was|de|statt|vorher|antes|avant)[: ][^0-9]{0,6}[0-9][0-9.,]*[^0-9]{1,6}(?i-u:now|por|jetzt|nur|ahora|maintenant):? (.+)$")
+        .expect("the pattern is valid")
+});
+
 pub(super) fn currency_in(text: &str) -> Option<String> {
     CURRENCY.find(text).map(|sign| sign.as_str().to_owned())
 }
@@ -56,6 +61,21 @@ pub fn price_text(node: Node<'_>) -> String {
     format!("{}{mark}{rest}{}", &whole[..digits_end], whole[digits_end..].trim_matches(['.', ',', ' ', '\n']))
 }
 
+/// As [`price_text`], without an old price that the same element holds.
+pub fn current_price_text(node: Node<'_>) -> String {
+    let is_old = |inner: &Node<'_>| matches!(inner.name(), "del" | "s" | "strike") && has_digit(inner.text());
+    let without_old = node.all().skip(1).take(20).find(is_old).map(|old| {
+        let (text, whole, old) = (&node.page.text, node.text_range(), old.text_range());
+        format!("{} {}", &text[whole.start..old.start], &text[old.end..whole.end]).trim().to_owned()
+    });
+    let after_old = || Some(WAS_AND_NOW.captures(node.text())?[1].to_owned());
+    without_old.filter(|rest| has_digit(rest)).or_else(after_old).unwrap_or_else(|| price_text(node))
+}
+
+fn has_digit(text: &str) -> bool {
+    text.chars().any(|c| matches!(c, '0'..='9' | '０'..='９' | '٠'..='٩'))
+}
+
 struct Candidate<'a> {
     node: Node<'a>,
     text: String,
@@ -66,7 +86,7 @@ struct Candidate<'a> {
 pub(super) fn price(region: &Region<'_>, converter: &Converter<'_>) -> Option<String> {
     let mut candidates: Vec<Candidate<'_>> = Vec::new();
     let short = region.node.all().filter(|node| node.text_range().len() <= MAX_PRICE_BYTES);
-    for node in short.filter(|node| node.text().bytes().any(|byte| byte.is_ascii_digit())) {
+    for node in short.filter(|node| has_digit(node.text())) {
         let is_named = node.lineage().take(2).any(|node| has_any(&naming(node), PRICE_WORDS));
         // The sign often stands just outside the number's own element.
         let (page, range) = (&node.page.text, node.text_range());
@@ -76,7 +96,7 @@ pub(super) fn price(region: &Region<'_>, converter: &Converter<'_>) -> Option<St
         if (!is_named && !has_currency) || node.text().contains('%') || candidates.len() >= MAX_CANDIDATES {
             continue;
         }
-        let text = price_text(node);
+        let text = current_price_text(node);
         let Some(amount) =
             converter.number(&text, Meaning::Price).filter(|amount| amount != "0" && !amount.starts_with('-'))
         else {
@@ -122,9 +142,7 @@ pub(super) fn price(region: &Region<'_>, converter: &Converter<'_>) -> Option<St
 fn has_successor(node: Node<'_>) -> bool {
     let is_other_price = |other: Node<'_>| {
         let is_apart = !other.contains(node) && !node.contains(other) && other.text_range().len() <= MAX_PRICE_BYTES;
-        is_apart
-            && other.text().bytes().any(|byte| byte.is_ascii_digit())
-            && !other.lineage().take(2).any(|above| has_any(&naming(above), "tax vat"))
+        is_apart && has_digit(other.text()) && !other.lineage().take(2).any(|above| has_any(&naming(above), "tax vat"))
     };
     let block = node.lineage().find(|above| above.text() != node.text());
     block.is_none_or(|block| {
@@ -194,7 +212,7 @@ fn score<'a>(region: &Region<'a>, node: Node<'a>, is_named: bool, has_currency: 
             -6.0,
         ),
         (names.contains("regular"), -0.7),
-        (has_any(&names, OTHER_WORDS) || is_labelled(OTHER_LABELS), -3.5),
+        (has_any(&names, OTHER_WORDS) || (is_labelled(OTHER_LABELS) && !WAS_AND_NOW.is_match(node.text())), -3.5),
         (has_any(&names, "tax vat"), -1.0),
         (region.is_whole_page && is_in_card, -2.5),
         (is_rate, -1.5),
