@@ -111,6 +111,11 @@ fn a_cancelled_job_still_gets_its_result_with_what_it_spent() {
     assert_eq!((&rows[0]["error"]["tag"], &rows[0]["turns"]), (&json!("CancelledError"), &json!(1)));
     project.fake.bill().assert_equals(crate::usages(&rows));
     assert_eq!(project.run("dlq list --json").json(), json!([]));
+
+    project.tickets("in.jsonl", 305, 50);
+    project.run("resume b").exits(0);
+    project.run("submit ticket.yaml in.jsonl --batch b");
+    assert_eq!(project.until_finished("b", 305)["cancelled"], 291);
 }
 
 #[test]
@@ -126,10 +131,10 @@ fn delete_frees_everything_even_under_a_running_worker() {
     project.tickets("in.jsonl", 2, 90);
     project.run("submit ticket.yaml in.jsonl --batch kept --wait").exits(1);
     let mut redis = redis::Client::open(Addresses::shared().redis).unwrap();
-    assert_eq!(
-        redis::cmd("KEYS").arg(format!("{}:batch:b*", project.namespace)).query::<Vec<String>>(&mut redis).unwrap(),
-        [""; 0]
-    );
+    for keys in ["batch:b*", "calls:*"] {
+        let left = redis::cmd("KEYS").arg(format!("{}:{keys}", project.namespace)).query::<Vec<String>>(&mut redis);
+        assert_eq!(left.unwrap(), [""; 0]);
+    }
     assert!(
         !["batch.b.0", "results.b.0", "dead.b"]
             .iter()

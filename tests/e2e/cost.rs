@@ -32,6 +32,25 @@ fn duplicates_in_flight_on_two_workers_are_paid_for_once() {
 }
 
 #[test]
+fn duplicates_that_were_handed_back_never_wait_for_each_other() {
+    let mut project = Project::fleet();
+    // The hold would break a deadlock, and hide it.
+    project
+        .set("FIELDMILL_WORKER__HOLD_SECONDS", "1000")
+        .fake
+        .behave(|call| if call.turn == 1 { Act::invalid().held() } else { Act::Valid });
+    with_duplicates(&project);
+    let _workers = [project.worker(), project.worker()];
+    project.run("submit cached.yaml in.jsonl --batch b").exits(0);
+    project.fake.bill_when(|bill| bill.in_flight == 3);
+    project.run("pause b").exits(0);
+    project.fake.release();
+    project.status_when("b", |status| status["usage"]["outputTokens"] == project.fake.bill().output_tokens);
+    project.run("resume b").exits(0);
+    assert_eq!(project.until_finished("b", 60)["succeeded"], 60);
+}
+
+#[test]
 fn the_cache_lasts_across_runs_and_misses_when_anything_that_shapes_the_answer_changes() {
     let project = Project::standalone();
     with_duplicates(&project);

@@ -158,3 +158,18 @@ fn messages_past_the_most_batches_are_refused_into_the_default_one() {
     project.until_finished("default", 1);
     assert_eq!(project.run("dlq show").json()["job"]["batch"], "two");
 }
+
+#[test]
+fn a_full_consumer_gets_every_result_in_the_end_and_the_stream_each_only_once() {
+    let project = Project::fleet();
+    let (producer, worker) = (Producer::of(&project), project.worker());
+    let full = producer.amqp.narrow_queue(&format!("{}.results", project.namespace));
+    producer.send((0..2).map(|id| json!({"id": id, "extractor": "ticket", "content": "text"})));
+    fieldmill_tests::eventually("a refusal", || worker.process.log().contains("refuses results").then_some(()));
+    let mut ids = std::collections::HashSet::new();
+    while ids.len() < 2 || project.status("default")["finished"] != 2 {
+        ids.extend(producer.amqp.try_receive(&full).map(|result| result.body["id"].to_string()));
+    }
+    // The cursor counts the stream's messages, and the export's own marker.
+    assert!(project.run("results default").exits(0).stderr.trim().ends_with("-0.3"));
+}

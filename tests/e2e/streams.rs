@@ -27,6 +27,10 @@ fn a_cursor_exports_only_what_is_new_and_latest_only_the_highest_version() {
         ["v9", "v1", "v0"]
     );
     assert_eq!([(); 2].map(|()| project.run("results feed --cursor-file cursor").rows().len()), [3, 0]);
+    project.write("new.jsonl", &first.stdout);
+    project.run("results feed --cursor-file cursor -o new.jsonl").exits(2).says("move it away");
+    project.write("ran.jsonl", project.run_with_input("run ticket.yaml -", "paid for").stdout);
+    project.run("results feed -o ran.jsonl").exits(0).says("which are now in ran.jsonl.before-");
     assert_eq!(column(&project.run("results feed --latest").rows(), "/output/summary"), ["v10", "v1", "v0"]);
 
     project.run("delete feed").exits(0);

@@ -37,6 +37,21 @@ fn only_the_message_that_kills_workers_is_dead_lettered() {
 }
 
 #[test]
+fn kills_during_an_outage_dead_letter_nothing() {
+    let mut project = Project::fleet();
+    project.set("FIELDMILL_WORKER__LEASE_SECONDS", "1").fake.play(vec![Act::down()]);
+    project.tickets("in.jsonl", 1, 50);
+    project.run("submit ticket.yaml in.jsonl --batch b").exits(0);
+    for _ in 0..8 {
+        let (before, _doomed) = (project.fake.bill().requests, project.spawn_worker());
+        project.fake.bill_when(|bill| bill.requests >= before + 2);
+    }
+    project.fake.play(vec![Act::Valid]);
+    let _worker = project.worker();
+    assert_eq!(project.until_finished("b", 1)["succeeded"], 1);
+}
+
+#[test]
 fn a_stalled_worker_is_fenced_out_and_its_bill_still_counts() {
     let mut project = Project::fleet();
     project.set("FIELDMILL_WORKER__LEASE_SECONDS", "1").fake.play(vec![Act::Valid.held()]);

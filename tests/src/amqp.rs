@@ -2,7 +2,7 @@
 
 use futures_util::future::try_join_all;
 use lapin::options::{BasicGetOptions, ConfirmSelectOptions, QueueDeclareOptions};
-use lapin::types::FieldTable;
+use lapin::types::{AMQPValue, FieldTable};
 use lapin::{BasicProperties, Channel, Connection, ConnectionProperties};
 use serde_json::Value;
 use tokio::runtime::Runtime;
@@ -58,6 +58,17 @@ impl Amqp {
         let declared = self.channel.queue_declare("".into(), QueueDeclareOptions::exclusive(), FieldTable::default());
         let queue = self.runtime.block_on(declared).unwrap().name().to_string();
         binding.into_iter().for_each(|(exchange, pattern)| self.bind(&queue, exchange, pattern));
+        queue
+    }
+
+    /// A private queue on an exchange, which refuses all but one message at a time.
+    pub fn narrow_queue(&self, exchange: &str) -> String {
+        let mut limits = FieldTable::default();
+        limits.insert("x-max-length".into(), AMQPValue::LongInt(1));
+        limits.insert("x-overflow".into(), AMQPValue::LongString("reject-publish".into()));
+        let declared = self.channel.queue_declare("".into(), QueueDeclareOptions::exclusive(), limits);
+        let queue = self.runtime.block_on(declared).unwrap().name().to_string();
+        self.bind(&queue, exchange, "#");
         queue
     }
 

@@ -43,7 +43,8 @@ impl Progress {
 
     /// Work that was done before must not count towards the rate.
     pub fn skip_to(&self, done: u64) {
-        self.bar.set_position(done);
+        // `set_position` tells the rate's estimate only now and then.
+        self.bar.update(|state| state.set_pos(done));
         self.bar.reset_eta();
     }
 

@@ -47,6 +47,9 @@ pub struct Checkpoint {
     /// Of the text that `parts` are from, which may be different when it is fetched again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) read: Option<Digest>,
+    /// Of the fetched text that a call in a provider's batch has all of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) ordered: Option<Digest>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) rereads: u32,
     /// When fetching the document first failed.
@@ -133,6 +136,7 @@ impl Default for Checkpoint {
             turns_before: 0,
             part_bytes: None,
             read: None,
+            ordered: None,
             rereads: 0,
             unreachable_since: None,
             outcome: None,
@@ -186,13 +190,6 @@ impl Checkpoint {
     /// Ends the job, unless it has ended already: an outcome, once fixed, stays.
     pub fn fail(&mut self, failure: Failure, now: Timestamp) {
         self.outcome.get_or_insert(Outcome { error: Some(failure), ..Outcome::at(now) });
-    }
-
-    /// What a later job with the same work may take over: only a real success, and none of its spend.
-    pub fn for_cache(&self) -> Option<Self> {
-        let mut outcome = self.outcome.clone().filter(|outcome| outcome.error.is_none())?;
-        outcome.details.cached = true;
-        Some(Self { model: self.model.clone(), outcome: Some(outcome), ..Self::default() })
     }
 
     /// Turns and corrections count afresh for each part of a document.

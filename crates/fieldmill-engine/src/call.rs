@@ -177,6 +177,9 @@ impl<H: Host> Driver<'_, H> {
     async fn attempt_in_batch(&mut self, route: &Route, asking: Asking<'_>, request: Encoded) -> Outcome<(), H> {
         let stop = match self.host.take_deferred() {
             None => {
+                if self.run.note_deferral() {
+                    self.save_unbilled().await?;
+                }
                 let mut place_in_line = None;
                 while !self.reserve(&request, &mut place_in_line, || {}).await? {}
                 drop(place_in_line);
@@ -186,17 +189,22 @@ impl<H: Host> Driver<'_, H> {
                 self.save_unbilled().await?;
                 return wait(self.host, tokio::time::sleep(BUDGET_POLL)).await;
             }
-            Some(Deferred::NotRun) => None,
-            Some(Deferred::Refused(reason)) => Some(Stop::Blocked(format!("{}: {reason}", route.endpoint.model.key()))),
+            Some(Deferred::NotRun | Deferred::Lost) => None,
             Some(Deferred::Replied { reply, usage, were_others_answered }) => {
                 route.labels.record_spend(&usage, self.run.is_retrying());
                 match route.endpoint.client.read_from_batch(&reply, &request) {
+                    Ok(_) if self.run.has_started_over() => {
+                        self.run.handle_spend(usage);
+                        None
+                    }
                     Ok(answer) => {
                         self.handle_answer(route, asking, answer, usage, Duration::ZERO);
                         None
                     }
                     Err(error) => {
-                        self.handle_unanswered(route, Ending::Failed(error.fault), usage, were_others_answered).0
+                        // After the first round, a job that always fails is alone in its order.
+                        let is_its_own_fault = were_others_answered || self.run.has_failed_alone();
+                        self.handle_unanswered(route, Ending::Failed(error.fault), usage, is_its_own_fault).0
                     }
                 }
             }

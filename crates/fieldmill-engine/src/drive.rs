@@ -7,7 +7,7 @@ use fieldmill_sources::SourceError;
 use jiff::Timestamp;
 
 use crate::prepared::Plan;
-use crate::{Host, JobTrace, Lookup, Prepared, Stop};
+use crate::{Deferred, Host, JobTrace, Lookup, Prepared, Stop};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(200);
 /// During an outage the breaker spaces calls further; this is for a job that fails alone.
@@ -126,7 +126,7 @@ impl<'a, H: Host> Driver<'a, H> {
             return self.save_unbilled().await;
         }
         self.converse().await?;
-        match self.run.checkpoint().for_cache().map(|cached| cached.to_json()) {
+        match self.run.for_cache().map(|cached| cached.to_json()) {
             Some(json) if is_shared => self.host.keep(key, json, life).await,
             Some(json) => _ = engine.cache.put(&key.to_string(), json, Some(life)).await,
             None => {}
@@ -162,6 +162,12 @@ impl<'a, H: Host> Driver<'a, H> {
     }
 
     pub async fn save(&mut self, spent: Usage, model: &str) -> Outcome<(), H> {
+        // A job can end without needing an answer that a provider's batch has billed it for.
+        if self.run.checkpoint().is_final()
+            && let Some(Deferred::Replied { usage, .. }) = self.host.take_deferred()
+        {
+            self.run.handle_spend(usage);
+        }
         self.host.save(self.run.checkpoint(), spent, model).await.map_err(Stop::Interrupted)?;
         self.emit_events();
         Ok(())

@@ -74,10 +74,10 @@ pub enum Lookup {
 pub enum Deferred {
     /// The ledger has `usage` already.
     Replied { reply: BatchReply, usage: Usage, were_others_answered: bool },
-    /// It expired or was cancelled, and cost nothing.
+    /// It was refused, expired or was cancelled, and cost nothing.
     NotRun,
-    /// The provider would not take the batch.
-    Refused(String),
+    /// The provider no longer tells of it. The ledger has it as unconfirmed.
+    Lost,
 }
 
 #[derive(Debug)]

@@ -98,7 +98,11 @@ impl Fleet {
             control.mode = Mode::Deleting;
             Ok(())
         };
-        let control = self.change(batch, IfMissing::Fail, stop).await?;
+        let control = match self.change(batch, IfMissing::Fail, stop).await {
+            // A disk alarm holds the journal up, and deleting the queues is what ends it.
+            Err(FleetError::BrokerBlocked) => self.status(batch).await?.control,
+            changed => changed?,
+        };
         let lanes = control.lane_numbers().map(|lane| Queue::Lane(batch, lane));
         let segments = control.segments.iter().map(|segment| Queue::Results(batch, segment.number));
         for queue in lanes.chain(segments).chain([Queue::Dead(batch)]).collect::<Vec<_>>() {

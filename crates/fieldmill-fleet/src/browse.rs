@@ -10,7 +10,7 @@ use lapin::options::{BasicConsumeOptions, QueueBindOptions, QueueDeclareOptions}
 use lapin::types::{AMQPValue, FieldTable};
 use serde_json::Value;
 
-use crate::broker::{Queue, StreamStart};
+use crate::broker::StreamStart;
 use crate::error::Result;
 use crate::message::JobKey;
 use crate::{Cursor, Fleet};
@@ -38,8 +38,11 @@ impl Fleet {
                 break;
             }
             let offset = cursor.offsets.entry(segment.number).or_default();
-            let mut reader =
-                self.broker.read(Queue::Results(batch, segment.number), StreamStart::Offset(*offset), None).await?;
+            let Some(mut reader) =
+                self.read_results(&status, segment.number, StreamStart::Offset(*offset), None).await?
+            else {
+                continue;
+            };
             while page.len() < most
                 && bytes < PAGE_BYTES
                 && let Some(message) = reader.next().await?
@@ -67,10 +70,12 @@ impl Fleet {
         let times = try_join_all(batches.keys().map(|batch| self.store.handle_time(batch, handle))).await?;
         for (batch, second) in batches.keys().zip(times).filter_map(|(batch, second)| Some((batch, second?))) {
             let around = Timestamp::from_second(second - CLOCK_SKEW_SECONDS).map(StreamStart::Time);
-            let segments = self.status(batch).await?.control.segments;
+            let status = self.status(batch).await?;
             for start in around.into_iter().chain([StreamStart::Offset(0)]) {
-                for segment in &segments {
-                    let mut reader = self.broker.read(Queue::Results(batch, segment.number), start, None).await?;
+                for segment in &status.control.segments {
+                    let Some(mut reader) = self.read_results(&status, segment.number, start, None).await? else {
+                        continue;
+                    };
                     while let Some(message) = reader.next().await? {
                         let result = serde_json::from_slice::<JobResult>(&message.data).ok();
                         if let Some(result) = result

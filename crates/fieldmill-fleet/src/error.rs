@@ -12,6 +12,8 @@ pub enum FleetError {
     Broker(String),
     #[error("RabbitMQ has no queue for a message to {0}")]
     Unroutable(String),
+    #[error("a queue that is bound to {0} refuses results; empty it or unbind it")]
+    ConsumerFull(String),
     #[error("RabbitMQ is not taking messages; look for a memory or disk alarm with `rabbitmq-diagnostics alarms`")]
     BrokerBlocked,
     #[error("cannot connect to Redis at {address}: {cause}; check that it is running, and `redis.url`")]

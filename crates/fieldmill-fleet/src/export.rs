@@ -8,7 +8,7 @@ use std::str::FromStr;
 use fieldmill_core::{BatchName, Digest, JobResult};
 use jiff::Timestamp;
 
-use crate::broker::{Queue, StreamStart};
+use crate::broker::{Queue, StreamReader, StreamStart};
 use crate::error::{FleetError, Result};
 use crate::{BatchStatus, Fleet};
 
@@ -108,6 +108,21 @@ impl PartialOrd for Version {
 }
 
 impl Fleet {
+    /// `None` for an old segment that the retention has just removed.
+    pub(crate) async fn read_results(
+        &self,
+        status: &BatchStatus,
+        segment: u32,
+        start: StreamStart,
+        end: Option<u64>,
+    ) -> Result<Option<StreamReader>> {
+        let stream = Queue::Results(&status.batch, segment);
+        match self.broker.read(stream, start, end).await {
+            Err(FleetError::Unroutable(_)) if stream != status.control.newest_results() => Ok(None),
+            reader => reader.map(Some),
+        }
+    }
+
     pub fn export(&self, batch: &BatchName, after: Cursor, only_latest_version: bool) -> Export {
         Export {
             fleet: self.clone(),
@@ -176,16 +191,12 @@ async fn scan(
     mut visit: impl FnMut(&JobResult, &[u8]) -> std::io::Result<()>,
 ) -> Result<Cursor> {
     let mut reached = Cursor { generation: start.generation, offsets: BTreeMap::new() };
-    for (index, segment) in status.control.segments.iter().enumerate() {
+    for segment in &status.control.segments {
         let offset_in = |cursor: &Cursor| cursor.offsets.get(&segment.number).copied();
         let from = StreamStart::Offset(offset_in(start).unwrap_or(0));
-        let mut reader =
-            match fleet.broker.read(Queue::Results(&status.batch, segment.number), from, end.and_then(offset_in)).await
-            {
-                // The retention has just removed an old segment.
-                Err(FleetError::Unroutable(_)) if index + 1 < status.control.segments.len() => continue,
-                reader => reader?,
-            };
+        let Some(mut reader) = fleet.read_results(status, segment.number, from, end.and_then(offset_in)).await? else {
+            continue;
+        };
         while let Some(message) = reader.next().await? {
             match serde_json::from_slice::<JobResult>(&message.data) {
                 Ok(result) if !status.keeps(&result) => {}

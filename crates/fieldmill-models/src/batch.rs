@@ -31,6 +31,8 @@ pub enum BatchProgress {
     Ended(Vec<(String, BatchReply)>),
     /// The provider would not run it.
     Failed(Fault),
+    /// The provider does not know it, or not under this key.
+    Unknown,
 }
 
 pub struct ProviderBatches<'a> {
@@ -100,7 +102,11 @@ impl ProviderBatches<'_> {
     }
 
     async fn bytes(&self, request: RequestBuilder) -> Outcome<Vec<u8>> {
-        match exchange(request, MAX_RESULTS_BYTES).await? {
+        self.body_of(exchange(request, MAX_RESULTS_BYTES).await?)
+    }
+
+    fn body_of(&self, response: (u16, reqwest::header::HeaderMap, Vec<u8>)) -> Outcome<Vec<u8>> {
+        match response {
             (200..300, _, body) => Ok(body),
             (status, headers, body) => {
                 let bill = if status >= 500 { Bill::Unknown } else { Bill::Free };
@@ -207,7 +213,10 @@ impl ProviderBatches<'_> {
     }
 
     pub async fn poll(&self, id: &str) -> Outcome<BatchProgress> {
-        let batch = self.json(self.http.get(self.batch_url(id, None))).await?;
+        let batch: Value = match exchange(self.http.get(self.batch_url(id, None)), MAX_RESULTS_BYTES).await? {
+            (404, ..) => return Ok(BatchProgress::Unknown),
+            response => serde_json::from_slice(&self.body_of(response)?).map_err(unexpected)?,
+        };
         let reply = |id: &Value, status: u16, body: &Value| {
             Some((id.as_str()?.to_owned(), BatchReply { status, body: to_raw_value(body).ok()? }))
         };

@@ -33,7 +33,9 @@ pub enum ClientError {
     MissingKey { model: String, variable: String },
     #[error("{0} holds characters that no key has: set it again")]
     MalformedKey(String),
-    #[error("the model `local` is not in this build: build with `--features local`")]
+    #[error(
+        "the model `local` is not in this build: choose another, as with `--model cheap`, or build with `--features local`"
+    )]
     LocalNotBuilt,
     #[error("cannot set up HTTPS: {0}; install the system's CA certificates")]
     Tls(String),

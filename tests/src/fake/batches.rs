@@ -13,6 +13,8 @@ pub struct BatchPlan {
     pub first_expires: bool,
     /// A batch is made, and its maker is not told until the test calls `release`.
     pub holds_receipts: bool,
+    /// Every request of the batch API gets this status. With 404, only those about the first batch do.
+    pub refusal: Option<u16>,
 }
 
 pub(super) struct Batch {
@@ -51,6 +53,11 @@ impl Books {
             Api::OpenAi
         };
         let number = |id: &str| id.strip_prefix("batch_")?.parse::<usize>().ok();
+        let is_refused =
+            |status: &u16| if *status == 404 { steps.contains(&"batch_0") } else { steps.contains(&"batches") };
+        if let Some(status) = self.batch_plan.refusal.filter(is_refused) {
+            return Some((status, json!({"error": {"message": "Not for this key"}}).to_string(), false));
+        }
         let body = match (method.as_str(), &steps[1..]) {
             ("POST", ["files"]) => {
                 self.files.push(

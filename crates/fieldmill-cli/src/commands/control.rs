@@ -11,7 +11,7 @@ use crate::settings::Settings;
 
 impl std::fmt::Display for Target {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.job.iter().try_for_each(|job| write!(f, "job {job:?} of "))?;
+        self.job.iter().try_for_each(|job| write!(f, "any job with the id {job:?} in "))?;
         write!(f, "batch {}", self.batch)
     }
 }

@@ -25,8 +25,9 @@ pub fn init(folder: &Path) -> Result<Ending, Error> {
     }
     fs::create_dir_all(folder).map_err(FileError::at(folder))?;
     paths.iter().zip(STARTERS).try_for_each(|(path, (_, text))| fs::write(path, text).map_err(FileError::at(path)))?;
+    let model = if cfg!(feature = "local") { "" } else { " --model cheap" };
     say(format_args!(
-        "Wrote an extractor and sample documents. Try them with\n  fieldmill run {} {}",
+        "Wrote an extractor and sample documents. Try them with\n  fieldmill run {} {}{model}",
         paths[0].display(),
         paths[1].display()
     ));

@@ -1,12 +1,14 @@
 //! `fieldmill results` and `fieldmill output`.
 
-use std::io::Write;
+use std::fs::File;
+use std::io::{BufReader, Write};
 use std::path::Path;
 use std::time::Duration;
 
-use fieldmill_core::{Extractor, OutputHandle, Tally, Usage};
+use fieldmill_core::{BatchName, Extractor, JobResult, OutputHandle, Tally, Usage};
 use fieldmill_fleet::{Cursor, Fleet};
 use fieldmill_tables::{FileError, Output, read_text};
+use jiff::Timestamp;
 
 use super::submit::explain_pause;
 use crate::args::Results;
@@ -22,6 +24,15 @@ const FOLLOW_POLL: Duration = Duration::from_millis(250);
 pub async fn export(fleet: &Fleet, args: Results, settings: &Settings) -> Result<Ending, Error> {
     let mut status = fleet.status(&args.batch).await?;
     let after = args.cursor_file.as_deref().filter(|file| file.exists()).map(read_cursor).transpose()?.or(args.after);
+    if let Some(file) =
+        args.output.as_deref().filter(|file| file.metadata().is_ok_and(|found| found.is_file() && found.len() > 0))
+    {
+        if args.cursor_file.is_some() {
+            let problem = "may hold the last export, which the cursor has moved past: move it away, or give another -o";
+            return Err(FileError::new(file, problem).into());
+        }
+        keep_results_of_run(file, &args.batch)?;
+    }
     // Only a table needs the schema, and it can do without.
     let extractor = match &status.extractor {
         Some(pinned) => fleet.stored_extractor(pinned).await.ok(),
@@ -79,6 +90,18 @@ pub async fn export(fleet: &Fleet, args: Results, settings: &Settings) -> Result
         saved.finish()?;
     }
     Ok(if args.follow && !status.is_drained() { Ending::Stopped } else { Ending::failed_if(tally.unsuccessful() > 0) })
+}
+
+/// A batch can be exported again, but what `run` wrote is the only copy.
+fn keep_results_of_run(file: &Path, batch: &BatchName) -> Result<(), FileError> {
+    let rows = BufReader::new(File::open(file).map_err(FileError::at(file))?);
+    let first = serde_json::Deserializer::from_reader(rows).into_iter::<JobResult>().next().and_then(Result::ok);
+    if first.is_some_and(|first| first.batch == BatchName::default() && first.batch != *batch) {
+        let kept = file.with_added_extension(format!("before-{}", Timestamp::now().as_second()));
+        std::fs::rename(file, &kept).map_err(FileError::at(file))?;
+        say(format_args!("{} held other results, which are now in {}.", file.display(), kept.display()));
+    }
+    Ok(())
 }
 
 fn read_cursor(file: &Path) -> Result<Cursor, FileError> {

@@ -117,8 +117,9 @@ async fn wait(
 pub fn explain_pause(status: &BatchStatus) -> bool {
     let BatchStatus { batch, pending, reason, .. } = status;
     reason.iter().for_each(|reason| {
+        let option = if reason.contains("--budget") { " --budget USD" } else { "" };
         say(format_args!(
-            "Batch {batch} is paused with {pending} pending: {reason}\nGo on with `fieldmill resume {batch}`."
+            "Batch {batch} is paused with {pending} pending: {reason}\nGo on with `fieldmill resume {batch}{option}`."
         ))
     });
     reason.is_some()

@@ -84,6 +84,16 @@ pub struct Reply {
     pub elapsed: Duration,
 }
 
+/// How a document that was fetched again differs from what the model was last asked about.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Change {
+    None,
+    /// An answer still holds for the document as it was.
+    SinceOrdered,
+    /// An answer for one of its old parts fits none of the new ones.
+    BetweenParts,
+}
+
 /// One job's way from document to outcome.
 pub struct Run<'a> {
     extractor: &'a Extractor,
@@ -92,7 +102,8 @@ pub struct Run<'a> {
     instructions: Cow<'a, str>,
     state: Checkpoint,
     events: Vec<EventKind>,
-    // These two follow from the state and the material.
+    // These follow from the state and the material.
+    change: Change,
     part: Part,
     merged: Option<Merged>,
 }
@@ -101,7 +112,17 @@ impl<'a> Run<'a> {
     /// Starts from `state`, which is `Checkpoint::default()` for a new job. Bad input ends the run at once.
     pub fn new(extractor: &'a Extractor, job: &'a Job, state: Checkpoint, now: Timestamp) -> Self {
         let (material, instructions, part) = (&*NO_MATERIAL, Cow::Borrowed(""), Part::default());
-        let mut run = Self { extractor, job, material, instructions, state, events: Vec::new(), part, merged: None };
+        let mut run = Self {
+            extractor,
+            job,
+            material,
+            instructions,
+            state,
+            events: Vec::new(),
+            change: Change::None,
+            part,
+            merged: None,
+        };
         let is_new = run.state == Checkpoint::default();
         if is_new {
             run.events.push(EventKind::RunStart { extractor: extractor.reference().clone() });
@@ -159,12 +180,40 @@ impl<'a> Run<'a> {
             self.state.parts.clear();
             self.state.start_part();
             self.state.rereads += 1;
+            self.change = Change::BetweenParts;
             if self.state.rereads > MAX_REREADS {
                 return self
                     .fail(Failure::new(ErrorTag::FetchError, "the document keeps changing while it is read"), now);
             }
         }
         self.advance(now);
+        if self.state.ordered.take().is_some_and(|ordered| ordered != material.digest()) {
+            self.change = if self.part.is_whole(material) { Change::SinceOrdered } else { Change::BetweenParts };
+        }
+    }
+
+    /// Before a call goes into a provider's batch, notes which text it is about. True if the checkpoint has changed.
+    pub fn note_deferral(&mut self) -> bool {
+        if matches!(self.job.document, Document::Content(_) | Document::Input(_) | Document::File(_)) {
+            return false;
+        }
+        let noted = if self.part.is_whole(self.material) { &mut self.state.ordered } else { &mut self.state.read };
+        noted.replace(self.material.digest()).is_none()
+    }
+
+    /// Whether an answer to a call from before this reading is of no use.
+    pub fn has_started_over(&self) -> bool {
+        self.change == Change::BetweenParts
+    }
+
+    /// What a later job with the same work may take over: only a real success, and none of its spend.
+    pub fn for_cache(&self) -> Option<Checkpoint> {
+        let outcome = self.state.outcome.clone().filter(|outcome| outcome.error.is_none());
+        let mut outcome = outcome.filter(|_| self.change != Change::SinceOrdered)?;
+        outcome.details.cached = true;
+        let mut cached = Checkpoint::default();
+        (cached.model, cached.outcome) = (self.state.model.clone(), Some(outcome));
+        Some(cached)
     }
 
     /// Works out the part to ask about next.
@@ -283,7 +332,7 @@ impl<'a> Run<'a> {
         ])
     }
 
-    /// Ends the job with what [`Checkpoint::for_cache`] gave for the same work.
+    /// Ends the job with what [`for_cache`](Self::for_cache) gave for the same work.
     pub fn handle_cache_hit(&mut self, cached: Checkpoint, now: Timestamp) {
         self.state.model = cached.model;
         self.state.outcome = cached.outcome.map(|outcome| Outcome { finished_at: now, ..outcome });
@@ -322,6 +371,11 @@ impl<'a> Run<'a> {
     /// Whether the next call corrects a reply, or tries another model.
     pub fn is_retrying(&self) -> bool {
         self.state.turns > self.state.turns_before
+    }
+
+    /// Whether one of the calls that have failed in a row did so while the model answered others.
+    pub fn has_failed_alone(&self) -> bool {
+        self.state.strikes > 0
     }
 
     pub fn failed_calls(&self) -> u32 {

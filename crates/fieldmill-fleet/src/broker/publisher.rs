@@ -106,12 +106,12 @@ impl Misses {
                 .find(is_on)
                 .map(|message| message.routing_key.to_string())
         };
-        match (missed(&self.returned, Promise::Stored), missed(&self.refused, Promise::NotRefused)) {
-            (Some(route), _) => Err(FleetError::Unroutable(route)),
-            (None, Some(route)) => {
-                Err(FleetError::Broker(format!("a queue refused a message to {route}; is it full?")))
-            }
-            (None, None) => Ok(()),
+        if let Some(route) = missed(&self.returned, Promise::Stored) {
+            Err(FleetError::Unroutable(route))
+        } else if let Some(route) = missed(&self.refused, Promise::Stored) {
+            Err(FleetError::Broker(format!("a queue refused a message to {route}; is it full?")))
+        } else {
+            missed(&self.refused, Promise::NotRefused).map_or(Ok(()), |route| Err(FleetError::ConsumerFull(route)))
         }
     }
 }

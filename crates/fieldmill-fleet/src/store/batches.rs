@@ -27,6 +27,13 @@ impl Store {
         Ok(listed.into_iter().filter_map(|(name, sequence)| Some((name.parse().ok()?, sequence))).collect())
     }
 
+    /// Whether nothing about the batch has been decided since `control`.
+    pub async fn is_current(&self, control: &Control) -> Result<bool> {
+        let sequence: Option<u64> =
+            self.query(redis::cmd("HGET").arg(self.key("batches")).arg(control.id.name.as_str())).await?;
+        Ok(sequence == Some(control.sequence))
+    }
+
     pub async fn batch_count(&self) -> Result<u32> {
         self.query(redis::cmd("HLEN").arg(self.key("batches"))).await
     }

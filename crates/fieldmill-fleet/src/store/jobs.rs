@@ -1,8 +1,7 @@
 //! A job's way through Redis: recorded, confirmed, claimed, checkpointed and finished.
 
-use fieldmill_core::{Checkpoint, Digest, FAILURE_WINDOW, Failure, JobResult, Usage, Usd, Verdict, excerpt};
-use fieldmill_engine::{Deferred, Lookup};
-use jiff::Timestamp;
+use fieldmill_core::{Checkpoint, FAILURE_WINDOW, Failure, JobResult, Usage, Usd, Verdict, excerpt};
+use fieldmill_engine::Deferred;
 use redis::{Cmd, RedisWrite, ToRedisArgs};
 
 use super::orders::StoredAnswer;
@@ -53,12 +52,6 @@ pub(crate) enum Claim {
 pub(crate) enum Deferral {
     Waiting,
     Ended(Deferred),
-}
-
-pub(crate) enum CacheState {
-    Known(Lookup),
-    /// The job that is doing the work waits for a provider's batch.
-    Deferred,
 }
 
 /// What a save settles beside the checkpoint.
@@ -184,9 +177,9 @@ impl Store {
     }
 
     /// `call` is a number unique in the worker.
-    pub async fn reserve(&self, lease: &Lease<'_>, call: u64, bound: Usd) -> Result<Reserved> {
+    pub async fn reserve(&self, lease: &Lease<'_>, call: u64, bound: Usd, is_deferred: bool) -> Result<Reserved> {
         let mut reserve = lease.step("reserve");
-        reserve.arg(lease.worker).arg(call).arg(bound.nanos).arg(ledger::today());
+        reserve.arg(lease.worker).arg(call).arg(bound.nanos).arg(ledger::today()).arg(u8::from(is_deferred));
         Ok(match self.step::<String>(lease.batch.into(), reserve).await?.as_str() {
             "granted" => Reserved::Granted,
             "wait" => Reserved::Wait,
@@ -195,25 +188,6 @@ impl Store {
             "stopped" => Reserved::Stopped,
             _ => Reserved::LeaseLost,
         })
-    }
-
-    pub async fn look_up(&self, lease: &Lease<'_>, key: Digest) -> Result<CacheState> {
-        let mut look_up = lease.step("look_up");
-        look_up.arg(self.key(&format!("cache:{key}")));
-        let (verdict, json): (String, String) = self.step(lease.batch.into(), look_up).await?;
-        Ok(match verdict.as_str() {
-            "hit" => CacheState::Known(Lookup::Hit(json)),
-            "miss" => CacheState::Known(Lookup::Miss),
-            "busy" => CacheState::Known(Lookup::Busy),
-            _ => CacheState::Deferred,
-        })
-    }
-
-    pub async fn keep(&self, key: Digest, json: &str, life: std::time::Duration) -> Result<()> {
-        self.query(
-            redis::cmd("SETEX").arg(self.key(&format!("cache:{key}"))).arg(life.as_secs()).arg(format!("={json}")),
-        )
-        .await
     }
 
     pub async fn save(&self, lease: &Lease<'_>, checkpoint: &Checkpoint, saving: Saving<'_>) -> Result<Saved> {
@@ -230,6 +204,11 @@ impl Store {
             "fenced" => Saved::Fenced,
             _ => Saved::LeaseLost,
         })
+    }
+
+    /// For a call whose batch has been deleted meanwhile.
+    pub async fn forget_call(&self, worker: &str, call: u64) -> Result<()> {
+        self.query(redis::cmd("HDEL").arg(self.key(&format!("calls:{worker}"))).arg(call)).await
     }
 
     pub async fn release(&self, lease: &Lease<'_>, has_crashed: bool) -> Result<()> {
@@ -294,45 +273,5 @@ impl Store {
             Some("lost") => Finished::CheckpointLost,
             _ => Finished::Already,
         })
-    }
-
-    /// For each job, whether this revision is its latest, has failed or defaulted, and has not been purged.
-    pub async fn are_dead(&self, batch: &BatchId, jobs: &[JobKey]) -> Result<Vec<bool>> {
-        self.judge(batch, jobs, |state, latest, own| matches!(state, b'D' | b'F') && latest == own).await
-    }
-
-    /// For each job, whether a later revision has finished.
-    pub async fn are_superseded(&self, batch: &BatchId, jobs: &[JobKey]) -> Result<Vec<bool>> {
-        self.judge(batch, jobs, |state, latest, own| latest > own + u32::from(state == b'Q')).await
-    }
-
-    /// `test` gets each job's state, its latest revision and the one that was asked about.
-    async fn judge(&self, batch: &BatchId, jobs: &[JobKey], test: impl Fn(u8, u32, u32) -> bool) -> Result<Vec<bool>> {
-        let keys: Vec<&[u8]> = jobs.iter().map(|job| &job.key.as_bytes()[..]).collect();
-        let records: Vec<Option<Vec<u8>>> =
-            self.query(redis::cmd("HMGET").arg(self.batch_key(batch, ":jobs")).arg(keys)).await?;
-        let judge = |(record, job): (&Option<Vec<u8>>, &JobKey)| match record.as_deref() {
-            Some([state, high, low, ..]) => test(*state, u16::from_be_bytes([*high, *low]).into(), job.revision),
-            _ => false,
-        };
-        Ok(records.iter().zip(jobs).map(judge).collect())
-    }
-
-    pub async fn mark_purged(&self, batch: &BatchId, keys: &[Digest]) -> Result<()> {
-        let mut script = self.batch_script(script!("batch", "purge"), batch.into());
-        keys.iter().for_each(|key| _ = script.arg(&key.as_bytes()[..]));
-        self.run(&script, Some(batch)).await
-    }
-
-    /// Frees the records of jobs that finished before `cutoff`, a page at a time.
-    pub async fn forget_before(&self, batch: &BatchId, cutoff: Timestamp) -> Result<()> {
-        let mut cursor = 0u64;
-        loop {
-            let mut script = self.batch_script(script!("batch", "forget"), batch.into());
-            cursor = self.run(script.arg(cursor).arg(cutoff.as_second()), Some(batch)).await?;
-            if cursor == 0 {
-                return Ok(());
-            }
-        }
     }
 }

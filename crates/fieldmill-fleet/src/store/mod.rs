@@ -1,7 +1,9 @@
 //! Redis. Every write is one Lua script that can be repeated safely, since a reply can be lost with its connection.
 
 mod batches;
+mod cache;
 mod connection;
+mod finished;
 mod jobs;
 mod ledger;
 mod orders;
@@ -11,8 +13,9 @@ mod workers;
 use std::sync::{Arc, LazyLock};
 
 pub(crate) use batches::{RawStatus, Written};
+pub(crate) use cache::CacheState;
 use connection::Connection;
-pub(crate) use jobs::{CacheState, Claim, Deferral, Finished, Lease, Reserved, Saved, Saving, Sighting};
+pub(crate) use jobs::{Claim, Deferral, Finished, Lease, Reserved, Saved, Saving, Sighting};
 pub(crate) use ledger::{MODEL_COST, MODEL_RECORDS, read_ledger, read_spent_today};
 pub(crate) use orders::Order;
 use redis::{Cmd, FromRedisValue, Script, ScriptInvocation};

@@ -73,7 +73,8 @@ impl Store {
         settle
             .arg(&job.as_bytes()[..])
             .arg(&order.id)
-            .arg(to_json(&StoredAnswer { format: FORMAT, answer: answer.clone() }));
+            .arg(to_json(&StoredAnswer { format: FORMAT, answer: answer.clone() }))
+            .arg(if matches!(answer, Deferred::Lost) { ledger::today() } else { String::new() });
         ledger::add_changes(&mut settle, &spent, model);
         self.step(batch.into(), settle).await
     }

@@ -4,7 +4,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fieldmill_core::{Checkpoint, ErrorTag, Failure, Job, JobResult, Submission, Usage, Verdict, failure_rate_reason};
+use fieldmill_core::{Checkpoint, ErrorTag, Failure, Job, JobResult, Submission, Tier, Usage};
 use fieldmill_engine::{Deferred, Host, JobTrace, Stop};
 use futures_util::FutureExt;
 use jiff::Timestamp;
@@ -16,11 +16,11 @@ use super::host::{FleetHost, HoldClock, Interrupt, interrupt_for};
 use super::receipts::Receipt;
 use super::requeue::{move_to, park};
 use super::subscriptions::Source;
-use crate::broker::{Outgoing, Promise, Queue};
+use crate::broker::Queue;
 use crate::control::WAITING_LANE;
 use crate::error::{FleetError, Result};
-use crate::message::{Envelope, Letter, ResultNote, ReturnAddress, Task, persistent_json, read_header, with_header};
-use crate::store::{Claim, Deferral, Finished, Lease, Scope};
+use crate::message::{Envelope, ReturnAddress, Task, read_header};
+use crate::store::{Claim, Deferral, Lease};
 
 pub(super) const QUARANTINE_PLACES: u32 = 64;
 /// One death is ordinary. From the second a job shares the worker with 63 other suspects, then with 7, then none.
@@ -30,9 +30,6 @@ const FATAL_CRASHES: u32 = 7;
 /// A duplicate's twin usually finishes within this; else the duplicate is parked.
 const DUPLICATE_WAITS: [Duration; 3] =
     [Duration::from_millis(20), Duration::from_millis(100), Duration::from_millis(400)];
-
-/// RabbitMQ 4 closes the channel on a message over 16 MiB.
-const MAX_RESULT_BYTES: usize = 15 * 1024 * 1024;
 
 /// What is left to do with a delivery.
 enum Fate {
@@ -87,13 +84,13 @@ pub(super) async fn handle(context: Arc<Context>, source: Arc<Source>, message: 
     }
 }
 
-struct Work<'a> {
-    context: &'a Arc<Context>,
-    source: &'a Source,
-    lease: &'a Lease<'a>,
-    envelope: &'a Envelope,
-    address: &'a ReturnAddress,
-    body: &'a [u8],
+pub(super) struct Work<'a> {
+    pub context: &'a Arc<Context>,
+    pub source: &'a Source,
+    pub lease: &'a Lease<'a>,
+    pub envelope: &'a Envelope,
+    pub address: &'a ReturnAddress,
+    pub body: &'a [u8],
 }
 
 /// A claimed job's starting point.
@@ -101,7 +98,7 @@ struct Claimed<'a> {
     checkpoint: Checkpoint,
     crashes: u32,
     answer: Option<Box<Deferred>>,
-    _quarantine: Option<SemaphorePermit<'a>>,
+    quarantine: Option<SemaphorePermit<'a>>,
 }
 
 impl<'a> Work<'a> {
@@ -134,6 +131,8 @@ impl<'a> Work<'a> {
             reservation: None,
             answer: claimed.answer,
             has_used_answer: false,
+            is_deferred: false,
+            quarantine: claimed.quarantine,
         };
 
         let ending = match (&submission, &self.envelope.task) {
@@ -183,7 +182,7 @@ impl<'a> Work<'a> {
                         Some(Deferral::Ended(answer)) => Some(Box::new(answer)),
                         None => None,
                     };
-                    return Ok(Ok(Claimed { checkpoint: *checkpoint, crashes, answer, _quarantine: quarantine }));
+                    return Ok(Ok(Claimed { checkpoint: *checkpoint, crashes, answer, quarantine }));
                 }
                 Claim::Finished => return Ok(Err(Fate::Acknowledge)),
                 Claim::Held => match waits.next() {
@@ -219,7 +218,10 @@ impl<'a> Work<'a> {
                 Err(reason) => (checkpoint, Some(Stop::Blocked(reason))),
                 Ok(prepared) => match control.options.has_budget().then(|| prepared.unpriced_model(job)).flatten() {
                     Some(model) => (checkpoint, Some(Stop::Blocked(fieldmill_core::unpriced_reason(&model)))),
-                    None => prepared.drive(job, checkpoint, host, trace).await,
+                    None => {
+                        host.is_deferred = prepared.extractor().definition().tier == Tier::Batch;
+                        prepared.drive(job, checkpoint, host, trace).await
+                    }
                 },
             },
         };
@@ -229,6 +231,15 @@ impl<'a> Work<'a> {
             Some(Stop::Interrupted(Interrupt::Park)) => Err(Fate::Park(self.source.lane)),
             Some(Stop::Interrupted(Interrupt::Wait)) => Err(Fate::Park(WAITING_LANE)),
             Some(Stop::Interrupted(Interrupt::Cancel)) => {
+                // The job may have been submitted after a `resume` that this worker has yet to hear of.
+                let (fleet, control) = (&self.context.fleet, self.source.batch.control());
+                let is_current = self.context.unless_stuck(fleet.retry(|| fleet.store.is_current(&control))).await;
+                if is_current.transpose()? != Some(true)
+                    || interrupt_for(&control, &job.subject.id) != Some(Interrupt::Cancel)
+                {
+                    self.context.board.stale.notify_one();
+                    return Ok(Err(Fate::HandBack));
+                }
                 fail(host, checkpoint, Failure::new(ErrorTag::CancelledError, "the job was cancelled")).await
             }
             Some(Stop::Blocked(reason)) => {
@@ -241,70 +252,6 @@ impl<'a> Work<'a> {
                 Err(Fate::HandBack)
             }
         })
-    }
-
-    /// Publishes the result and any dead letter, awaits the confirms, and marks the job finished. False if it was
-    /// finished already.
-    async fn deliver(&self, result: &mut JobResult, checkpoint: &Checkpoint, address: &ReturnAddress) -> Result<bool> {
-        let (fleet, batch, envelope) = (&self.context.fleet, self.lease.batch, self.envelope);
-        let mut properties = address.correlate(persistent_json());
-        if let Some(spent_before) = envelope.spent_before {
-            result.usage += spent_before;
-            properties = with_header(properties, &ResultNote { spent_before });
-        }
-
-        let names = &fleet.broker.names;
-        let control = self.source.batch.control();
-        let stream = control.newest_results();
-        let mut json = result.to_json();
-        if json.len() > MAX_RESULT_BYTES {
-            result.refuse_as_too_large(MAX_RESULT_BYTES);
-            json = result.to_json();
-        }
-        let stored = Outgoing::to_queue(names.queue(stream), properties, json);
-        // The stream keeps what a handle stands for.
-        let mut told = stored.clone();
-        if result.handle.is_some() {
-            result.drop_payload();
-            told.body = result.to_json().into();
-        }
-        let result = &*result;
-        let announced = Outgoing {
-            exchange: names.results.clone(),
-            routing_key: format!("{}.{}", batch.name, result.status.as_str()).into(),
-            promise: Promise::NotRefused,
-            ..told.clone()
-        };
-        let reply_queue = self.address.reply_to.clone().filter(|queue| !names.is_own_queue(queue.as_str()));
-        let reply = reply_queue.map(|queue| Outgoing { routing_key: queue, promise: Promise::None, ..told.clone() });
-        if matches!(result.verdict(), Verdict::Failed | Verdict::Defaulted) {
-            // Sent apart, because its stream is declared on first use, and the result should not be repeated for that.
-            let letter = with_header(
-                self.address.properties(),
-                &Letter::new(result, checkpoint.rejected_replies(), &envelope.task),
-            );
-            let dead = Queue::Dead(&batch.name);
-            Box::pin(fleet.publish_for(
-                batch,
-                [Outgoing::to_queue(names.queue(dead), letter, self.body)].into(),
-                &[dead],
-            ))
-            .await?;
-        }
-        fleet.publish_for(batch, [stored, announced].into_iter().chain(reply).collect(), &[stream]).await?;
-
-        match fleet.retry(|| fleet.store.finish(batch, &envelope.job, result)).await? {
-            Finished::Already => return Ok(false),
-            Finished::Now => {}
-            Finished::CheckpointLost => {
-                Box::pin(fleet.retry(|| fleet.store.restore_result(Scope::Live(batch), result, checkpoint.usage())))
-                    .await?;
-            }
-            Finished::Failing(causes) => {
-                Box::pin(fleet.pause_for(batch, &failure_rate_reason(&causes), None, |_| true)).await?
-            }
-        }
-        Ok(true)
     }
 }
 

@@ -6,6 +6,7 @@ use fieldmill_core::{Checkpoint, Digest, EventKind, EventLevel, Subject, Usage, 
 use fieldmill_engine::{Deferred, Host, Lookup, Reservation};
 use fieldmill_models::Encoded;
 use jiff::Timestamp;
+use tokio::sync::SemaphorePermit;
 use tokio::time::Instant;
 
 use super::Context;
@@ -46,6 +47,10 @@ pub(super) struct FleetHost<'a> {
     /// From a provider's batch, and not yet taken in.
     pub answer: Option<Box<Deferred>>,
     pub has_used_answer: bool,
+    /// Whether the job's calls go into providers' batches.
+    pub is_deferred: bool,
+    /// Held by a job that workers have died with, until it has come through a call.
+    pub quarantine: Option<SemaphorePermit<'a>>,
 }
 
 /// When a delivery that is waiting must go back to the broker.
@@ -118,7 +123,7 @@ impl FleetHost<'_> {
     async fn try_reserve(&mut self, bound: Usd) -> Result<Option<Reservation>> {
         let (fleet, call) = (&self.context.fleet, self.context.next_number());
         let options = self.source.batch.control.borrow().options;
-        let (cap, until) = match fleet.retry(|| fleet.store.reserve(self.lease, call, bound)).await? {
+        let (cap, until) = match fleet.retry(|| fleet.store.reserve(self.lease, call, bound, self.is_deferred)).await? {
             Reserved::Granted => {
                 self.reservation = Some((call, bound));
                 return Ok(Some(Reservation::Granted));
@@ -164,8 +169,15 @@ impl Host for FleetHost<'_> {
         let is_saved = match fleet.retry(|| fleet.store.save(self.lease, checkpoint, saving)).await {
             Ok(Saved::Stored) => true,
             Ok(Saved::LeaseLost) => Box::pin(self.regain(checkpoint)).await.unwrap_or(false),
-            Ok(Saved::Fenced) | Err(_) => false,
+            Ok(Saved::Fenced) => false,
+            Err(_) => {
+                if let Some((call, _)) = saving.reservation {
+                    let _ = Box::pin(fleet.store.forget_call(self.lease.worker, call)).await;
+                }
+                false
+            }
         };
+        self.quarantine.take_if(|_| saving.reservation.is_some());
         if spent.total_tokens() > 0 {
             self.clock.progressed_at = Instant::now();
         }
@@ -195,7 +207,7 @@ impl Host for FleetHost<'_> {
 
     async fn look_up(&mut self, key: Digest) -> std::result::Result<Option<Lookup>, Interrupt> {
         let fleet = &self.context.fleet;
-        match self.context.unless_stuck(fleet.retry(|| fleet.store.look_up(self.lease, key))).await {
+        match self.context.unless_stuck(fleet.retry(|| fleet.store.look_up(self.lease, key, self.is_deferred))).await {
             Some(Ok(CacheState::Known(lookup))) => Ok(Some(lookup)),
             Some(Ok(CacheState::Deferred)) if self.has_waiting_lane().await => Err(Interrupt::Wait),
             Some(Ok(CacheState::Deferred)) => Err(Interrupt::Park),
@@ -216,7 +228,7 @@ impl Host for FleetHost<'_> {
     }
 
     fn take_deferred(&mut self) -> Option<Deferred> {
-        self.has_used_answer = self.answer.is_some();
+        self.has_used_answer |= self.answer.is_some();
         self.answer.take().map(|answer| *answer)
     }
 

@@ -9,6 +9,7 @@ mod intake;
 mod janitor;
 mod limits;
 mod orders;
+mod publish;
 mod receipts;
 mod requeue;
 mod shares;

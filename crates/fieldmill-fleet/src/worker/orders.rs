@@ -161,15 +161,27 @@ fn api(endpoint: &Endpoint) -> Result<ProviderBatches<'_>> {
 
 /// For an order that the provider has certainly not run.
 async fn give_up(context: &Context, batch: &BatchId, order: &Order, jobs: &[Digest], fault: Fault) -> Result<()> {
-    let answer = match fault {
-        Fault::Blocked(reason) => Deferred::Refused(reason),
-        fault => {
-            tracing::warn!(batch = %batch.name, "the provider cannot take a batch just now: {fault:?}");
-            let pause = context.stopping.run_until_cancelled(tokio::time::sleep(context.poll_time()));
-            holding(context, batch, order, pause).await;
-            Deferred::NotRun
-        }
-    };
+    if let Fault::Blocked(reason) = fault {
+        pause(context, batch, order, &reason).await?;
+    } else {
+        tracing::warn!(batch = %batch.name, "the provider cannot take a batch just now: {fault:?}");
+        let rest = context.stopping.run_until_cancelled(tokio::time::sleep(context.poll_time()));
+        holding(context, batch, order, rest).await;
+    }
+    settle_alike(context, batch, order, jobs, &Deferred::NotRun).await
+}
+
+async fn pause(context: &Context, batch: &BatchId, order: &Order, reason: &str) -> Result<()> {
+    context.fleet.pause_for(batch, &format!("{}: {reason}", order.model), None, |_| true).await
+}
+
+async fn settle_alike(
+    context: &Context,
+    batch: &BatchId,
+    order: &Order,
+    jobs: &[Digest],
+    answer: &Deferred,
+) -> Result<()> {
     settle(context, batch, order, jobs.iter().map(|job| (*job, answer.clone())).collect(), "").await
 }
 
@@ -223,12 +235,18 @@ async fn check(context: &Context, batch: &BatchId, mut order: Order, jobs: &[Dig
             settle(context, batch, &order, jobs.iter().map(answer).collect(), &endpoint.model.name).await
         }
         Ok(BatchProgress::Failed(fault)) => give_up(context, batch, &order, jobs, fault).await,
+        Ok(BatchProgress::Unknown) => settle_alike(context, batch, &order, jobs, &Deferred::Lost).await,
+        Err(CallError { fault: Fault::Blocked(_), .. }) if is_cancelled => {
+            settle_alike(context, batch, &order, jobs, &Deferred::Lost).await
+        }
         unfinished => {
-            if let Err(CallError { fault, .. }) = unfinished {
-                fleet.warn(&FleetError::Refused(format!(
+            match unfinished.map_err(|error| error.fault) {
+                Ok(_) => {}
+                Err(Fault::Blocked(reason)) => pause(context, batch, &order, &reason).await?,
+                Err(fault) => fleet.warn(&FleetError::Refused(format!(
                     "cannot ask after the provider's batch {}: {fault:?}",
                     order.id
-                )));
+                ))),
             }
             fleet.store.update_order(batch, &order, context.poll_time()).await
         }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use futures_util::future::join_all;
@@ -14,12 +14,17 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
 use super::board::Batch;
+use super::orders::MAX_CALLS;
 use super::receipts::Receipts;
 use super::shares::{Candidate, allot};
 use super::{Context, delivery};
 use crate::broker::{Queue, Session};
 use crate::control::{BatchId, WAITING_LANE};
 use crate::error::Result;
+
+/// A subscription is busy if it has held one part in this many of its prefetch, within that time.
+const BUSY_FRACTION: usize = 8;
+const BUSY_MEMORY: Duration = Duration::from_secs(2);
 
 type LaneKey = (BatchId, usize);
 
@@ -37,7 +42,19 @@ struct Subscription {
     since: Instant,
     prefetch: u16,
     source: Arc<Source>,
+    /// The deliveries that it holds.
+    jobs: TaskTracker,
+    busy_at: Instant,
     _stop: DropGuard,
+}
+
+impl Subscription {
+    fn is_busy(&mut self, now: Instant) -> bool {
+        if self.jobs.len() * BUSY_FRACTION >= self.prefetch.into() {
+            self.busy_at = now;
+        }
+        now - self.busy_at < BUSY_MEMORY
+    }
 }
 
 /// Returns when the worker is stopping and every job has been finished or handed back.
@@ -55,16 +72,28 @@ async fn follow_board(context: &Arc<Context>, consumers: &TaskTracker) {
         context.board.updated.notified().await;
         open.retain(|_, subscription| !subscription.source.retired.is_cancelled());
         let (now, mut candidates) = (Instant::now(), Vec::new());
-        for batch in context.board.batches() {
+        let batches = context.board.batches();
+        let has_ranks = batches.iter().any(|batch| batch.is_active && batch.control().options.priority() != 0);
+        for batch in batches {
             let control = batch.control();
             for lane in control
                 .lane_numbers()
                 .filter(|lane| control.is_consumed() && !(batch.is_waiting && *lane == WAITING_LANE))
             {
                 let key = (control.id.clone(), lane);
+                let alias = control.lanes.get(lane).cloned().unwrap_or_default();
                 candidates.push(Candidate {
                     priority: control.options.priority(),
+                    // Only a ranking needs it, and most batches have no priority.
+                    model: if has_ranks && batch.is_active {
+                        context.engine.catalog().resolve(&alias).map_or(alias, |model| model.key())
+                    } else {
+                        alias
+                    },
+                    // An order is as large as the jobs that a worker holds at once.
+                    width: context.settings.concurrency.get().max(if control.defers { MAX_CALLS } else { 0 }),
                     is_active: batch.is_active,
+                    is_busy: !control.defers && open.get_mut(&key).is_none_or(|subscription| subscription.is_busy(now)),
                     subscription: open.get(&key).map(|subscription| (subscription.since, subscription.prefetch)),
                     last_served: last_served.get(&key).copied(),
                     key: (key, batch.clone()),
@@ -76,11 +105,7 @@ async fn follow_board(context: &Arc<Context>, consumers: &TaskTracker) {
             .filter_map(|queue| Some((queue.key.0.clone(), queue.subscription.map(|_| now).or(queue.last_served)?)))
             .collect();
 
-        let mut wanted = allot(candidates, context.settings.concurrency.get(), now);
-        // An order is as large as the jobs that a worker holds at once.
-        for (_, prefetch) in wanted.iter_mut().filter(|((_, batch), _)| batch.control().defers) {
-            *prefetch = super::orders::MAX_CALLS.max(*prefetch);
-        }
+        let mut wanted = allot(candidates, now);
         open.retain(|key, subscription| {
             wanted.iter().any(|((wanted, _), prefetch)| wanted == key && *prefetch == subscription.prefetch)
         });
@@ -129,9 +154,9 @@ async fn subscribe(
         batch,
         retired: CancellationToken::new(),
     });
-    let stop = CancellationToken::new();
-    consumers.spawn(receive(context.clone(), source.clone(), session, consumer, stop.clone()));
-    Ok(Subscription { since: Instant::now(), prefetch, source, _stop: stop.drop_guard() })
+    let (stop, jobs, since) = (CancellationToken::new(), TaskTracker::new(), Instant::now());
+    consumers.spawn(receive(context.clone(), source.clone(), session, consumer, jobs.clone(), stop.clone()));
+    Ok(Subscription { since, prefetch, source, jobs, busy_at: since, _stop: stop.drop_guard() })
 }
 
 async fn receive(
@@ -139,10 +164,11 @@ async fn receive(
     source: Arc<Source>,
     session: Session,
     mut consumer: Consumer,
+    jobs: TaskTracker,
     stop: CancellationToken,
 ) {
     let (receipts, settling) = Receipts::new(session.clone());
-    let (jobs, settling) = (TaskTracker::new(), tokio::spawn(settling));
+    let settling = tokio::spawn(settling);
     let start_jobs = async {
         while let Some(Ok(message)) = consumer.next().await {
             let receipt = receipts.open(message.delivery_tag);

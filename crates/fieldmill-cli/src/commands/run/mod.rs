@@ -233,7 +233,7 @@ impl Running {
         }
         say(format_args!("Stopped early: {}", shared.stop_reason().or(brake).as_deref().unwrap_or("interrupted")));
         say(if file.is_some() {
-            "Run the same command again to go on from here."
+            "The next run into this file goes on from here."
         } else {
             "With -o FILE, a run goes on from where it stopped."
         });

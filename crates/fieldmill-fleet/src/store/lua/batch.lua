@@ -59,9 +59,7 @@ local function track(key, revision, digest)
     if revision < known_revision or (revision == known_revision and COUNTS[state]) then return nil end
     if revision == known_revision and state == 'Q' then return submit end
   end
-  if state == 'U' then
-    count('unconfirmed', -1)
-  elseif COUNTS[state] then
+  if COUNTS[state] then
     count(COUNTS[state], -1)
     count('replayed', 1)
   elseif not state and number('untracked') > 0 then

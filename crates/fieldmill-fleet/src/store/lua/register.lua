@@ -1,13 +1,12 @@
 -- Records documents before they are published. ARGV[4] names the submit, ARGV[5] is 1 when this call is a retry,
 -- and a key, revision and digest follow for each. Gives one letter for each; see `Sighting`.
 local submit, is_retry = tonumber(ARGV[4]), ARGV[5] == '1'
-local letters, recorded = {}, 0
+local letters = {}
 for i = 6, #ARGV, 3 do
   local key, digest, letter = ARGV[i], ARGV[i + 2], 'N'
   local record = redis.call('HGET', jobs, key)
   if not record then
     redis.call('HSET', jobs, key, struct.pack(RECORD, 'U', tonumber(ARGV[i + 1]), submit, 0, digest))
-    recorded = recorded + 1
   else
     local state, revision, last_submit, finished_at, known_digest = struct.unpack(RECORD, record)
     if known_digest ~= digest then
@@ -21,5 +20,4 @@ for i = 6, #ARGV, 3 do
   end
   letters[#letters + 1] = letter
 end
-add(meta, 'unconfirmed', recorded)
 return table.concat(letters)

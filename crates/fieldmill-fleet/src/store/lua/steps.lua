@@ -48,7 +48,8 @@ function steps.release(key, holder, new_crashes)
 end
 
 -- Notes a call before it goes out. `bound` is the most that it can cost, and `today` the field of the day's spend.
-function steps.reserve(key, holder, worker, call, bound, today)
+-- A call that `is_deferred` goes out only from an order, so it costs nothing if its worker dies first.
+function steps.reserve(key, holder, worker, call, bound, today, is_deferred)
   if lease_of(key) ~= holder then return 'lost' end
   if field('running') ~= '1' then return 'stopped' end
   local calls = ns .. ':calls:' .. worker
@@ -60,7 +61,7 @@ function steps.reserve(key, holder, worker, call, bound, today)
       or (is_over('dailyBudget', number(today)) and 'daily')
     if over then return number('reserved') > 0 and 'wait' or over end
   end
-  if redis.call('HSETNX', calls, call, bound .. ' ' .. ARGV[3] .. ' ' .. name) == 1 then count('reserved', bound) end
+  if redis.call('HSETNX', calls, call, bound .. ' ' .. ARGV[3] .. ' ' .. is_deferred .. ' ' .. name) == 1 then count('reserved', bound) end
   return 'granted'
 end
 
@@ -79,13 +80,16 @@ function steps.save(key, holder, worker, call, bound, checkpoint, uses_answer, .
     end
   end
 
-  if lease_of(key) ~= holder then
+  local present_holder, crashes = lease_of(key)
+  if present_holder ~= holder then
     if not was_open then return 'lost' end
     add_to_ledger(...)
     return 'fenced'
   end
   if was_open or redis.call('HGET', checkpoints, key) ~= checkpoint then add_to_ledger(...) end
   redis.call('HSET', checkpoints, key, checkpoint)
+  -- A job that has come through a call is not what killed those workers.
+  if crashes > 0 and call ~= '' then redis.call('HSET', leases, key, '0 ' .. holder) end
   if uses_answer == '1' then use_answer(key) end
   return 'saved'
 end
@@ -115,16 +119,19 @@ function steps.finish(key, revision, digest, state, second, cause, window, handl
   return { 'finished' }
 end
 
--- A cache entry is '=' and a record, or '?' with the batch and key of the job that is working on it.
-function steps.look_up(key, holder, entry)
-  local known, own = redis.call('GET', entry), '?' .. name .. ' ' .. key
-  if known and string.sub(known, 1, 1) == '=' then return { 'hit', string.sub(known, 2) } end
-  if known and known ~= own then
-    local other_name, other_key = string.match(known, '^%?(%S+) (.*)$')
+-- A cache entry is '=' and a record, or '?' with the batch, holder and key of the job that is working on it.
+-- Only a job that `is_deferred` itself waits for a provider's batch.
+function steps.look_up(key, holder, entry, is_deferred)
+  local known, own = redis.call('GET', entry) or '', '?' .. name .. ' ' .. holder .. ' ' .. key
+  if string.sub(known, 1, 1) == '=' then return { 'hit', string.sub(known, 2) } end
+  local other_name, worker, claim, other_key = string.match(known, '^%?(%S+) (%S+) (%S+) (.*)$')
+  if other_name and (other_name ~= name or other_key ~= key) then
     local other = ns .. ':batch:' .. other_name
-    local worker = string.match(redis.call('HGET', other .. ':leases', other_key) or '', '^%d+ (%S+)')
-    if worker and is_alive(worker) then return { 'busy', '' } end
-    if redis.call('HEXISTS', other .. ':deferred', other_key) == 1 then return { 'deferred', '' } end
+    -- Under a later claim that job may be waiting for this one.
+    local other_holder = string.match(redis.call('HGET', other .. ':leases', other_key) or '', '^%d+ (.*)$')
+    if other_holder == worker .. ' ' .. claim and is_alive(worker) then return { 'busy', '' } end
+    local is_ordered = redis.call('HEXISTS', other .. ':deferred', other_key) == 1
+    if is_deferred == '1' and is_ordered and redis.call('HGET', other, 'running') == '1' then return { 'deferred', '' } end
   end
   -- As long as a provider's batch can take.
   redis.call('SET', entry, own, 'EX', 50 * 3600)
@@ -142,12 +149,14 @@ function steps.defer(key, holder, worker, call, bound, order)
   return 'taken'
 end
 
--- Settles a job's call in an order, once. The ledger's changes follow.
-function steps.answer(key, order, answer, ...)
+-- Settles a job's call in an order, once. The ledger's changes follow. If the order is lost, `today` is the field of
+-- the day's spend, and else ''.
+function steps.answer(key, order, answer, today, ...)
   local waiting_in, bound = string.match(redis.call('HGET', deferred, key) or '', '^W (%S+) (%d+)$')
   if waiting_in ~= order then return 'repeat' end
   redis.call('HSET', deferred, key, 'A' .. answer)
   add_to_ledger('reserved', 0 - bound, 'answers', 1, ...)
+  if today ~= '' then add_to_ledger('unconfirmedCalls', 1, 'unconfirmedCost', bound, today, bound) end
   return 'answered'
 end
 

@@ -1,0 +1,36 @@
+//! The fleet's cache of finished work, and who is doing the work that is not in it yet.
+
+use std::time::Duration;
+
+use fieldmill_core::Digest;
+use fieldmill_engine::Lookup;
+
+use super::{Lease, Store};
+use crate::error::Result;
+
+pub(crate) enum CacheState {
+    Known(Lookup),
+    /// The job that is doing the work waits for a provider's batch.
+    Deferred,
+}
+
+impl Store {
+    pub async fn look_up(&self, lease: &Lease<'_>, key: Digest, is_deferred: bool) -> Result<CacheState> {
+        let mut look_up = lease.step("look_up");
+        look_up.arg(self.key(&format!("cache:{key}"))).arg(u8::from(is_deferred));
+        let (verdict, json): (String, String) = self.step(lease.batch.into(), look_up).await?;
+        Ok(match verdict.as_str() {
+            "hit" => CacheState::Known(Lookup::Hit(json)),
+            "miss" => CacheState::Known(Lookup::Miss),
+            "busy" => CacheState::Known(Lookup::Busy),
+            _ => CacheState::Deferred,
+        })
+    }
+
+    pub async fn keep(&self, key: Digest, json: &str, life: Duration) -> Result<()> {
+        self.query(
+            redis::cmd("SETEX").arg(self.key(&format!("cache:{key}"))).arg(life.as_secs()).arg(format!("={json}")),
+        )
+        .await
+    }
+}
