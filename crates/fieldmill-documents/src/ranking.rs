@@ -6,7 +6,7 @@ use fieldmill_core::spelling::is_unspaced;
 use fieldmill_core::{Chunk, ContentStats, Material, Mode, PageOptions, Reading};
 use regex::Regex;
 use serde_json::Value;
-use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 const MAX_TERMS: usize = 64;
 /// A longer block, such as a table, is ranked in pieces.
@@ -100,7 +100,8 @@ fn join(passages: &[Passage<'_>]) -> String {
 
 /// Lower-case words; in scripts without spaces, single characters and their pairs.
 fn terms(text: &str) -> Vec<String> {
-    let chars: Vec<char> = text.nfc().flat_map(char::to_lowercase).collect();
+    let lower = text.to_lowercase();
+    let chars: Vec<char> = if is_nfc(&lower) { lower.chars().collect() } else { lower.nfc().collect() };
     // Marks that combine with a letter, as Hindi's vowels do, are part of its word.
     let is_letter = |c: &char| c.is_alphanumeric() || matches!(c, '\u{300}'..='\u{36f}' | '\u{900}'..='\u{eff}');
     let runs = chars.split(|c| !is_letter(c)).flat_map(|run| run.chunk_by(|a, b| is_unspaced(*a) == is_unspaced(*b)));
@@ -144,7 +145,7 @@ fn rank<'a>(text: &'a str, query: &str) -> Vec<Passage<'a>> {
     wanted.truncate(MAX_TERMS);
     let mut passages = passages(text);
     let count = |passage: &Passage<'_>| {
-        let words = [terms(passage.heading), terms(passage.text)].concat();
+        let words: Vec<String> = [passage.heading, passage.text].into_iter().flat_map(terms).collect();
         wanted.iter().map(|term| words.iter().filter(|word| is_match(term, word)).count() as f64).collect::<Vec<_>>()
     };
     let counts: Vec<Vec<f64>> = passages.iter().map(count).collect();

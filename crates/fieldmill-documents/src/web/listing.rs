@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::entity::{Entity, Graph};
 use super::fill::{Filler, Places};
-use super::guess::{Region, has_any, is_frame, is_hidden, naming};
+use super::guess::{Region, has_any, is_frame, is_hidden};
 use super::page::Node;
 use super::table::{self, Row};
 use super::vocabulary::Wanted;
@@ -156,13 +156,13 @@ fn is_within(node: Node<'_>, scopes: &[Node<'_>]) -> bool {
 fn is_in_frame(node: Node<'_>, scopes: &[Node<'_>]) -> bool {
     let is_menu = |above: Node<'_>| {
         let is_banner = above.is("header") && !above.lineage().any(|outer| outer.is("main") || outer.is("article"));
-        let names = naming(above);
+        let names = above.naming();
         let is_named = names.split([' ', '-', '_']).any(|word| {
             ["nav", "navbar", "navigation", "pagination", "breadcrumb", "breadcrumbs", "footer"].contains(&word)
         });
         is_frame(above)
             || is_banner
-            || ((is_named || has_any(&names, "dropdown submenu"))
+            || ((is_named || has_any!(&names, "dropdown submenu"))
                 && above.text_range().len() * 2 < above.page.text.len())
     };
     node.lineage()
@@ -199,7 +199,7 @@ fn card_lists<'a>(scopes: &[Node<'a>]) -> Vec<Vec<Item<'a>>> {
     let mut groups: Vec<Vec<Node<'a>>> = groups.into_values().collect();
     groups.iter_mut().for_each(|cards| cards.retain(|card| !is_in_frame(*card, scopes)));
     groups.retain(|cards| {
-        cards.len() > 1 || cards.first().is_some_and(|card| has_any(&naming(*card), "card product item result"))
+        cards.len() > 1 || cards.first().is_some_and(|card| has_any!(card.naming(), "card product item result"))
     });
     groups.sort_by_cached_key(|cards| {
         std::cmp::Reverse(cards.iter().map(|card| card.text().len().min(300)).sum::<usize>())

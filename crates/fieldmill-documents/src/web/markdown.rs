@@ -1,6 +1,6 @@
 //! A page as compact Markdown.
 
-use super::guess::{address_in, is_frame, naming, price_text};
+use super::guess::{address_in, is_frame, price_text};
 use super::page::{Node, is_block};
 use super::vocabulary::Meaning;
 
@@ -131,7 +131,7 @@ impl Writer {
             _ => {
                 let is_digit = |c: char| c.is_ascii_digit();
                 let runs_together =
-                    self.out.ends_with(is_digit) && node.text().starts_with(is_digit) && !naming(node).is_empty();
+                    self.out.ends_with(is_digit) && node.text().starts_with(is_digit) && !node.naming().is_empty();
                 self.text(if runs_together { " " } else { "" });
                 self.children(node);
             }

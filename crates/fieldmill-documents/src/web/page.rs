@@ -1,5 +1,6 @@
 //! A parsed page as one flat list of elements over one string of text, so that any element's text is a slice.
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::ops::Range;
 use std::time::Instant;
@@ -27,6 +28,7 @@ pub(super) struct Page {
 struct Element {
     name: LocalName,
     attributes: AttributeSet,
+    naming: OnceCell<Box<str>>,
     parent: usize,
     /// The index after its last descendant.
     end: usize,
@@ -59,9 +61,17 @@ impl Page {
     pub fn parse(html: &str, url: Option<&str>, selectors: &[&str]) -> Result<Self, Failure> {
         let started = Instant::now();
         let (tree, attributes) = html::parse(html, started)?;
-        let root = Element { name: "".into(), attributes: AttributeSet::default(), parent: 0, end: 0, text: 0..0 };
+        let root = Element {
+            name: "".into(),
+            attributes: AttributeSet::default(),
+            naming: OnceCell::new(),
+            parent: 0,
+            end: 0,
+            text: 0..0,
+        };
         let (text, code, matches) = Default::default();
         let mut page = Self { elements: vec![root], attributes, text, code, matches, base: None };
+        page.elements.reserve(tree.len() / 2);
         page.add_children(&tree, Tree::ROOT, 0, Nesting::default())?;
         (page.elements[0].end, page.elements[0].text) = (page.elements.len(), 0..page.text.len());
         page.matches = selector::matches(page.root(), selectors, started)?;
@@ -90,7 +100,14 @@ impl Page {
             };
             let (index, is_block) = (self.elements.len(), is_block(name));
             self.break_line(is_block);
-            self.elements.push(Element { name: name.clone(), attributes, parent, end: 0, text: self.text.len()..0 });
+            self.elements.push(Element {
+                name: name.clone(),
+                attributes,
+                naming: OnceCell::new(),
+                parent,
+                end: 0,
+                text: self.text.len()..0,
+            });
             if !matches!(&**name, "style" | "svg" | "iframe" | "noframes" | "noembed" | "template") {
                 let (keeps_spaces, is_code) = (nesting.keeps_spaces || &**name == "pre", &**name == "script");
                 self.add_children(tree, child, index, Nesting { depth: nesting.depth + 1, keeps_spaces, is_code })?;
@@ -157,6 +174,29 @@ impl<'a> Node<'a> {
 
     pub fn attr(self, name: &str) -> Option<&'a str> {
         self.page.attributes.get(self.element().attributes, name)
+    }
+
+    /// The attributes by which authors name an element, in lower case.
+    pub fn naming(self) -> &'a str {
+        let is_naming = |(name, _): &(&str, &str)| {
+            matches!(
+                *name,
+                "class"
+                    | "id"
+                    | "itemprop"
+                    | "rel"
+                    | "data-testid"
+                    | "data-test"
+                    | "data-qa"
+                    | "data-field"
+                    | "data-role"
+            )
+        };
+        self.element().naming.get_or_init(|| {
+            let mut naming: Box<str> = self.attrs().filter(is_naming).flat_map(|(_, value)| [value, " "]).collect();
+            naming.make_ascii_lowercase();
+            naming
+        })
     }
 
     pub fn text_range(self) -> Range<usize> {

@@ -65,10 +65,10 @@ pub(super) fn author_instead(region: &Region<'_>, declared: &str, source: FieldS
 pub(super) fn author(region: &Region<'_>) -> Option<String> {
     let marked = region.named(|node, naming| {
         let is_profile = node.is("a")
-            && node.attr("href").is_some_and(|href| has_any(href, "/author/ /autor/ /auteur/ /authors/ /autoren/"));
+            && node.attr("href").is_some_and(|href| has_any!(href, "/author/ /autor/ /auteur/ /authors/ /autoren/"));
         is_profile
-            || (has_any(naming, "author autor auteur byline writer contributor")
-                && !has_any(naming, "bio avatar image photo descr label date title"))
+            || (has_any!(naming, "author autor auteur byline writer contributor")
+                && !has_any!(naming, "bio avatar image photo descr label date title"))
     });
     let name_in = |node: Node<'_>| {
         let text = LEAD_IN.replace(node.text(), "");
@@ -121,8 +121,8 @@ fn dates(texts: Vec<String>) -> impl Iterator<Item = (Occasion, String)> {
         let labelled = |found: WrittenDate| {
             let label = text[std::mem::replace(&mut label_start, found.range.end)..found.range.start].to_lowercase();
             let occasion = match () {
-                () if has_any(&label, "closing closes deadline expir valid frist gültig") => Occasion::Deadline,
-                () if has_any(&label, "update modified aktualisiert geändert actualiz aggiorn") => Occasion::Modified,
+                () if has_any!(&label, "closing closes deadline expir valid frist gültig") => Occasion::Deadline,
+                () if has_any!(&label, "update modified aktualisiert geändert actualiz aggiorn") => Occasion::Modified,
                 () => Occasion::Published,
             };
             // A lone date keeps its time of day.
@@ -151,10 +151,11 @@ pub(super) fn modified(region: &Region<'_>) -> Option<String> {
 
 /// Texts that may hold a date, the likeliest first.
 fn dated_texts(region: &Region<'_>) -> Vec<String> {
-    let is_dated =
-        |node: Node<'_>, naming: &str| node.is("time") || has_any(naming, "date datum publish posted time meta byline");
-    let marked =
-        region.named(|node, naming| is_dated(node, naming) && !has_any(naming, "modified update until expir deadline"));
+    let is_dated = |node: Node<'_>, naming: &str| {
+        node.is("time") || has_any!(naming, "date datum publish posted time meta byline")
+    };
+    let marked = region
+        .named(|node, naming| is_dated(node, naming) && !has_any!(naming, "modified update until expir deadline"));
     let marked = marked
         .into_iter()
         .take(12)

@@ -35,25 +35,16 @@ pub(super) struct Region<'a> {
     pairs: OnceCell<Vec<(&'a str, &'a str)>>,
 }
 
-/// The attributes by which authors name an element, in lower case.
-pub(super) fn naming(node: Node<'_>) -> String {
-    let is_naming = |name: &str| {
-        matches!(
-            name,
-            "class" | "id" | "itemprop" | "rel" | "data-testid" | "data-test" | "data-qa" | "data-field" | "data-role"
-        )
-    };
-    let mut naming = String::new();
-    for (_, value) in node.attrs().filter(|(name, _)| is_naming(name)) {
-        naming.extend([value, " "]);
-    }
-    naming.make_ascii_lowercase();
-    naming
+/// Whether a text holds any of some words, which are given with spaces between.
+macro_rules! has_any {
+    ($text:expr, $words:expr) => {{
+        static WORDS: std::sync::LazyLock<aho_corasick::AhoCorasick> = std::sync::LazyLock::new(|| {
+            aho_corasick::AhoCorasick::new($words.split_ascii_whitespace()).expect("the words are few")
+        });
+        WORDS.is_match($text)
+    }};
 }
-
-pub(super) fn has_any(naming: &str, words: &str) -> bool {
-    !naming.is_empty() && words.split_ascii_whitespace().any(|word| naming.contains(word))
-}
+pub(super) use has_any;
 
 pub(super) fn is_hidden(node: Node<'_>) -> bool {
     node.attr("hidden").is_some()
@@ -70,8 +61,8 @@ impl<'a> Region<'a> {
         let is_heading = |node: &Node<'a>| matches!(node.name(), "h1" | "h2" | "h3" | "h4" | "h5" | "h6");
         let is_title = |inner: &Node<'a>| {
             inner.index != node.index
-                && has_any(&naming(*inner), "title name headline")
-                && !has_any(&naming(*inner), "brand author user seller sub")
+                && has_any!(inner.naming(), "title name headline")
+                && !has_any!(inner.naming(), "brand author user seller sub")
         };
         let shown = || node.all().filter(|node| (1..MAX_VALUE_BYTES).contains(&node.text().len()));
         let heading = shown().find(is_heading).or_else(|| shown().find(is_title));
@@ -146,7 +137,7 @@ impl<'a> Region<'a> {
             above.index == self.node.index || self.heading.is_some_and(|heading| above.contains(heading))
         };
         let mut above = node.lineage().take_while(|above| !holds_heading(above) && !above.is("body"));
-        self.is_whole_page && above.any(|above| is_frame(above) || has_any(&naming(above), ASIDES))
+        self.is_whole_page && above.any(|above| is_frame(above) || has_any!(above.naming(), ASIDES))
     }
 
     /// How far an element is from the heading, in bytes of text. What comes before it counts as further.
@@ -161,7 +152,7 @@ impl<'a> Region<'a> {
         let shown =
             self.node.all().filter(|node| node.text_range().len() < MAX_VALUE_BYTES && !node.value().is_empty());
         let mut found: Vec<Node<'a>> =
-            shown.filter(|node| test(*node, &naming(*node))).take(500).filter(|node| !self.is_aside(*node)).collect();
+            shown.filter(|node| test(*node, node.naming())).take(500).filter(|node| !self.is_aside(*node)).collect();
         // Of two that are nested, the inner one has less beside the value.
         found
             .sort_by_key(|node| (self.distance(node.text_range().end) / 40, std::cmp::Reverse(node.lineage().count())));
@@ -236,14 +227,14 @@ pub(super) fn guess(region: &Region<'_>, field: &Wanted<'_>, converter: &Convert
         }
         Meaning::Image => {
             let is_main = |node: &Node<'_>| {
-                has_any(&naming(*node), "product-image productimage main-image hero gallery featured")
+                has_any!(node.naming(), "product-image productimage main-image hero gallery featured")
                     && !region.is_aside(*node)
             };
             let mut holders = region.node.all().filter(|node| !region.is_whole_page || is_main(node));
             holders.find_map(|node| address_in(node, Meaning::Image)).map(str::to_owned).into_iter().collect()
         }
         Meaning::Availability => {
-            let mut states = region.named(|_, naming| has_any(naming, "stock availab")).into_iter();
+            let mut states = region.named(|_, naming| has_any!(naming, "stock availab")).into_iter();
             states
                 .find_map(|node| truth(node.text()))
                 .map(|is_in| if is_in { "InStock" } else { "OutOfStock" }.into())
@@ -329,7 +320,7 @@ fn by_name(region: &Region<'_>, field: &Wanted<'_>) -> Vec<String> {
     });
     let Some(first) = found.first() else { return stated.map(|(_, value)| value.to_owned()).into_iter().collect() };
     let items: Vec<Node<'_>> = first.children().filter(|child| child.is("li")).collect();
-    let siblings = first.parent().into_iter().flat_map(Node::children).filter(|other| naming(*other) == naming(*first));
+    let siblings = first.parent().into_iter().flat_map(Node::children).filter(|other| other.naming() == first.naming());
     let nodes = if items.is_empty() { siblings.collect() } else { items };
     let text = |node: Node<'_>| {
         let text = if node.is("a") { node.text() } else { node.value() };

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Region, has_any, is_hidden, naming};
+use super::{Region, has_any, is_hidden};
 use crate::web::convert::Converter;
 use crate::web::page::Node;
 use crate::web::vocabulary::Meaning;
@@ -14,14 +14,15 @@ const MAX_PRICE_BYTES: usize = 48;
 const MAX_CANDIDATES: usize = 2000;
 const PRICE_WORDS: &str = "price prix preis precio prezzo preco prijs cena cijena pris hinta fiyat";
 const CURRENT_WORDS: &str = "sale current final special now our main offer actual new deal promo buy";
-const FORMER_WORDS: &str =
-    "old was strike through crossed rrp msrp compare original before previous listprice list-price regular";
 const OTHER_WORDS: &str =
     "saving save shipping delivery install month perunit per-unit unit-price unitprice total filter fee coupon point";
-/// What the text just before a number calls it.
-const OTHER_LABELS: &str = "was rrp msrp list save saving shipping delivery postage over off uvp statt versand spar livraison économi envío \
-    ahorr spedizione risparm 原價 原价 運費 运费 宅配 送料 배송비";
 
+/// What the text just before a number calls it, if that is not the price.
+static OTHER_LABEL: LazyLock<Regex> = LazyLock::new(|| {
+    let whole = "was|rrp|msrp|list|save|over|off|uvp|spar";
+    let starts = "saving|shipping|delivery|postage|statt|versand|livraison|économi|envío|ahorr|spedizione|risparm|原價|原价|運費|运费|宅配|送料|배송비";
+    Regex::new(&format!(r"(?:^|\P{{L}})(?:(?:{whole})(?:$|\P{{L}})|{starts})")).expect("the pattern is valid")
+});
 static CURRENCY: LazyLock<Regex> = LazyLock::new(|| {
     let codes =
         "USD|EUR|GBP|CHF|JPY|CAD|AUD|NZD|INR|SEK|NOK|DKK|PLN|CZK|HUF|RON|RUB|BRL|MXN|CNY|KRW|TRY|AED|SAR|ZAR|HRK|BGN";
@@ -31,6 +32,12 @@ static CURRENCY: LazyLock<Regex> = LazyLock::new(|| {
     .expect("the pattern is valid")
 });
 
+/// A class word for an old price. The short ones start a word, and the others may also end one.
+static FORMER: LazyLock<Regex> = LazyLock::new(|| {
+    let long = "strike|through|crossed|msrp|compare|original|before|previous|listprice";
+    Regex::new(&format!("(?:^|[^a-z0-9])(?:old|was|rrp|{long})|(?:{long})(?:$|[^a-z0-9])"))
+        .expect("the pattern is valid")
+});
 static WAS_AND_NOW: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^(?i-u:was|de|statt|vorher|antes|avant)[: ][^0-9]{0,6}[0-9][0-9.,]*[^0-9]{1,6}(?i-u:now|por|jetzt|nur|ahora|maintenant):? (.+)$")
         .expect("the pattern is valid")
@@ -48,7 +55,7 @@ pub fn price_text(node: Node<'_>) -> String {
         let before = text[range.start..inner.text_range().start].trim_end();
         let follows_whole =
             before.trim_end_matches(['€', '$', '£', '.', ',', ' ', '\n']).ends_with(|c: char| c.is_ascii_digit());
-        let is_set_apart = inner.is("sup") || has_any(&naming(*inner), "cent fraction decimal");
+        let is_set_apart = inner.is("sup") || has_any!(inner.naming(), "cent fraction decimal");
         digits.len() == 2 && digits.bytes().all(|byte| byte.is_ascii_digit()) && follows_whole && is_set_apart
     };
     let Some(cents) = node.all().skip(1).take(20).find(is_cents) else { return node.text().to_owned() };
@@ -87,7 +94,7 @@ pub(super) fn price(region: &Region<'_>, converter: &Converter<'_>) -> Option<St
     let mut candidates: Vec<Candidate<'_>> = Vec::new();
     let short = region.node.all().filter(|node| node.text_range().len() <= MAX_PRICE_BYTES);
     for node in short.filter(|node| has_digit(node.text())) {
-        let is_named = node.lineage().take(2).any(|node| has_any(&naming(node), PRICE_WORDS));
+        let is_named = node.lineage().take(2).any(|node| has_any!(node.naming(), PRICE_WORDS));
         // The sign often stands just outside the number's own element.
         let (page, range) = (&node.page.text, node.text_range());
         let around =
@@ -116,13 +123,7 @@ pub(super) fn price(region: &Region<'_>, converter: &Converter<'_>) -> Option<St
         }
     }
     // Many prices laid out alike are a list of products; one price that comes again is the page's own.
-    let mut alike: HashMap<String, Vec<&str>> = HashMap::new();
-    let layout = |node: Node<'_>| {
-        node.lineage()
-            .take(3)
-            .map(|node| format!("{}.{}", node.name(), node.attr("class").unwrap_or_default()))
-            .collect::<String>()
-    };
+    let mut alike: HashMap<_, Vec<&str>> = HashMap::new();
     let mut repeats: HashMap<&str, f64> = HashMap::new();
     for candidate in &candidates {
         let amounts = alike.entry(layout(candidate.node)).or_default();
@@ -138,11 +139,17 @@ pub(super) fn price(region: &Region<'_>, converter: &Converter<'_>) -> Option<St
     best.filter(|(total, _)| *total > 0.0).map(|(_, best)| best.text.clone())
 }
 
+/// The tag and class of an element and of the two around it.
+fn layout(node: Node<'_>) -> [Option<(&str, Option<&str>)>; 3] {
+    let mut lineage = node.lineage().map(|node| (node.name(), node.attr("class")));
+    std::array::from_fn(|_| lineage.next())
+}
+
 /// Some shops call the usual price the old one even while there is no other, beside only its tax.
 fn has_successor(node: Node<'_>) -> bool {
     let is_other_price = |other: Node<'_>| {
         let is_apart = !other.contains(node) && !node.contains(other) && other.text_range().len() <= MAX_PRICE_BYTES;
-        is_apart && has_digit(other.text()) && !other.lineage().take(2).any(|above| has_any(&naming(above), "tax vat"))
+        is_apart && has_digit(other.text()) && !other.lineage().take(2).any(|above| has_any!(above.naming(), "tax vat"))
     };
     let block = node.lineage().find(|above| above.text() != node.text());
     block.is_none_or(|block| {
@@ -153,18 +160,11 @@ fn has_successor(node: Node<'_>) -> bool {
 }
 
 fn is_struck(node: Node<'_>) -> bool {
-    let is_former = |naming: &str| {
-        naming.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| {
-            FORMER_WORDS
-                .split(' ')
-                .any(|former| word.starts_with(former) || (former.len() > 3 && word.ends_with(former)))
-        })
-    };
     matches!(node.name(), "del" | "s" | "strike")
         || node
             .attrs()
             .any(|(name, value)| name.contains("strike") || (name == "style" && value.contains("line-through")))
-        || (is_former(&naming(node).replace("regular", "")) && has_successor(node))
+        || (FORMER.is_match(node.naming()) && has_successor(node))
 }
 
 fn score<'a>(region: &Region<'a>, node: Node<'a>, is_named: bool, has_currency: bool) -> f64 {
@@ -173,16 +173,11 @@ fn score<'a>(region: &Region<'a>, node: Node<'a>, is_named: bool, has_currency: 
         .take(3)
         .take_while(|above| above.text_range().len() <= 3 * node.text_range().len() + 20)
         .collect();
-    let names: String = near.iter().map(|node| naming(*node)).collect();
+    let names: String = near.iter().map(|node| node.naming()).collect();
     let (text, range) = (&node.page.text, node.text_range());
     let digits_at = range.start + text[range.clone()].find(|c: char| c.is_ascii_digit()).unwrap_or(0);
     let before = text[text.floor_char_boundary(digits_at.saturating_sub(24))..digits_at].to_lowercase();
     let before = before.rsplit(|c: char| c.is_ascii_digit()).next().unwrap_or_default();
-    let is_labelled = |labels: &str| {
-        before.split(|c: char| !c.is_alphabetic()).any(|word| {
-            labels.split_whitespace().any(|label| word == label || (label.len() > 4 && word.starts_with(label)))
-        })
-    };
     let after = text[range.end..text.floor_char_boundary(range.end + 4)].trim_start_matches(' ');
     let is_rate = node.text().contains('/') || after.starts_with('/');
     let is_link = node.lineage().take(6).any(|above| {
@@ -205,15 +200,15 @@ fn score<'a>(region: &Region<'a>, node: Node<'a>, is_named: bool, has_currency: 
         (true, 1.5),
         (is_named, 1.5),
         (has_currency, 1.0),
-        (is_named && has_any(&names, CURRENT_WORDS), 1.0),
+        (is_named && has_any!(&names, CURRENT_WORDS), 1.0),
         (
             near.iter().any(|node| is_struck(*node))
                 || node.all().any(|inner| inner.text() == node.text() && is_struck(inner)),
             -6.0,
         ),
         (names.contains("regular"), -0.7),
-        (has_any(&names, OTHER_WORDS) || (is_labelled(OTHER_LABELS) && !WAS_AND_NOW.is_match(node.text())), -3.5),
-        (has_any(&names, "tax vat"), -1.0),
+        (has_any!(&names, OTHER_WORDS) || (OTHER_LABEL.is_match(before) && !WAS_AND_NOW.is_match(node.text())), -3.5),
+        (has_any!(&names, "tax vat"), -1.0),
         (region.is_whole_page && is_in_card, -2.5),
         (is_rate, -1.5),
         (words > 1, -1.5),

@@ -81,6 +81,10 @@ pub(super) struct Writer {
 }
 
 impl Writer {
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self { text: Vec::with_capacity(bytes), spans: Vec::with_capacity(bytes / 24), ..Self::default() }
+    }
+
     pub fn start_tag(&mut self) {
         self.first = self.spans.len();
     }

@@ -17,6 +17,7 @@ use crate::file::too_large;
 const MAX_DEPTH: usize = 512;
 const MAX_NODES: usize = 2_000_000;
 const MAX_BYTES: usize = 32 * 1024 * 1024;
+const USUAL_NODE_BYTES: usize = 40;
 const TIME_LIMIT: Duration = Duration::from_secs(20);
 
 pub(super) fn parse(html: &str, started: Instant) -> Result<(Tree, Attributes), Failure> {
@@ -25,7 +26,10 @@ pub(super) fn parse(html: &str, started: Instant) -> Result<(Tree, Attributes), 
     }
     // With scripting on, the tree builder takes what is in `noscript` for text.
     let options = TreeBuilderOpts { scripting_enabled: false, ..Default::default() };
-    let (builder, mut attributes) = (TreeBuilder::new(tree::Sink::new(), options), attributes::Writer::default());
+    let (builder, mut attributes) = (
+        TreeBuilder::new(tree::Sink::with_capacity(html.len() / USUAL_NODE_BYTES), options),
+        attributes::Writer::with_capacity(html.len() / 2),
+    );
     let feed = tokens::Feed::new(&builder, &mut attributes);
     for _pause in html5gum::Tokenizer::new_with_emitter(html.trim_start_matches('\u{feff}'), feed) {
         let (nodes, depth) = builder.sink.size();

@@ -36,6 +36,10 @@ struct Node {
 impl Tree {
     pub const ROOT: u32 = DOCUMENT;
 
+    pub fn len(&self) -> usize {
+        self.nodes.len()
+    }
+
     /// Each with its number.
     pub fn children(&self, parent: u32) -> impl Iterator<Item = (u32, &Content)> {
         let numbers = std::iter::successors(Some(self.node(parent).first_child), |child| Some(self.node(*child).next));
@@ -107,8 +111,8 @@ pub(super) struct Handle {
 pub(super) struct Sink(RefCell<Tree>);
 
 impl Sink {
-    pub fn new() -> Self {
-        let mut tree = Tree { nodes: Vec::new(), greatest_depth: 0 };
+    pub fn with_capacity(nodes: usize) -> Self {
+        let mut tree = Tree { nodes: Vec::with_capacity(nodes), greatest_depth: 0 };
         tree.create(Content::Text(StrTendril::new()));
         Self(RefCell::new(tree))
     }
