@@ -4,7 +4,8 @@ use std::borrow::Cow;
 
 use fieldmill_core::{ErrorTag, Failure, Material, Scan};
 
-use crate::{decode_html, docx, looks_like_html, mail, pdf, whole_page_markdown};
+use crate::web::whole_page_markdown;
+use crate::{decode_html, docx, looks_like_html, mail, pdf};
 
 /// The most that Anthropic takes.
 const MAX_IMAGE_BYTES: usize = 10 * 1024 * 1024;
@@ -74,7 +75,7 @@ pub fn read_file(format: Format, bytes: &[u8]) -> Result<Material<'static>, Fail
 pub(crate) fn append(material: &mut Material<'static>, format: Format, bytes: &[u8]) -> Result<(), Failure> {
     match format {
         Format::Text => write(material, text_of(bytes)?.trim_end()),
-        Format::Html => write(material, &whole_page_markdown(&decode_html(bytes, None), false)?),
+        Format::Html => write(material, &whole_page_markdown(&decode_html(bytes, None))?),
         Format::Pdf => pdf::append(material, bytes),
         Format::Docx => docx::append(material, bytes),
         Format::Mail => mail::append(material, bytes),

@@ -7,9 +7,10 @@ mod file;
 mod mail;
 mod pdf;
 mod ranking;
-mod reading_order;
+#[cfg(test)]
+mod tests;
 mod web;
 
 pub use file::{Format, read_file};
 pub use ranking::apply_query;
-pub use web::{check_selectors, decode_html, looks_like_html, read_page, whole_page_markdown};
+pub use web::{check_selectors, decode_html, looks_like_html, read_page};

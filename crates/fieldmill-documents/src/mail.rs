@@ -1,10 +1,12 @@
 //! E-mail: the headers that people see, the body, and each attachment.
 
 use fieldmill_core::{Failure, Material};
-use mail_parser::{Address, Message, MessageParser, MimeHeaders, PartType};
+use mail_parser::decoders::base64::base64_decode;
+use mail_parser::decoders::quoted_printable::quoted_printable_decode;
+use mail_parser::{Address, Encoding, Message, MessageParser, MessagePart, MimeHeaders, PartType};
 
 use crate::file::{self, Format, damaged, write};
-use crate::whole_page_markdown;
+use crate::web::whole_page_markdown;
 
 /// A smaller picture inside a body is a logo or a signature.
 const SMALLEST_INLINE_IMAGE: usize = 30_000;
@@ -39,32 +41,48 @@ fn append_message(material: &mut Material<'static>, message: &Message<'_>) -> Re
         &headers.into_iter().filter_map(|(name, value)| Some(format!("{name}: {}\n", value?))).collect::<String>(),
     )?;
     // The HTML body keeps tables, and its plain twin is often only "view this in a browser".
-    for part in message.html_bodies() {
-        match &part.body {
-            PartType::Html(html) => write(material, &format!("\n{}\n", whole_page_markdown(html, false)?))?,
-            PartType::Text(text) => write(material, &format!("\n{}\n", text.trim_end()))?,
-            _ => {}
-        }
-    }
+    let body = Some(body_text(message.html_bodies())?).filter(|body| !body.trim().is_empty());
+    write(material, &body.map_or_else(|| body_text(message.text_bodies()), Ok)?)?;
     for part in message.attachments() {
         let name = part.attachment_name().unwrap_or("unnamed");
         let is_inline = !part.content_disposition().is_some_and(|disposition| disposition.is_attachment());
-        let format = Format::of(name, None, part.contents());
+        let own_bytes = as_attached(message, part);
+        let bytes = own_bytes.as_deref().unwrap_or(part.contents());
+        let format = Format::of(if part.is_text_html() { ".html" } else { name }, None, bytes);
+        let has_charset = part.content_type().is_some_and(|kind| kind.has_attribute("charset"));
         write(material, &format!("\nAttachment: {name}\n"))?;
         let read = match (&part.body, format) {
             (PartType::Message(inner), _) => append_message(material, inner),
-            (PartType::Html(html), _) => write(material, &whole_page_markdown(html, false)?),
-            (PartType::Text(text), _) => write(material, text),
+            (PartType::Html(html), Format::Html) if has_charset => write(material, &whole_page_markdown(html)?),
+            (PartType::Text(text), Format::Text) if has_charset => write(material, text),
             (_, Format::Image(_)) if is_inline && part.len() < SMALLEST_INLINE_IMAGE => leave_unread(material, name),
             (_, Format::Unreadable(_)) => leave_unread(material, name),
-            (_, Format::Text) => {
-                file::append(material, format, part.contents()).or_else(|_| leave_unread(material, name))
-            }
-            _ => file::append(material, format, part.contents()),
+            (_, Format::Text) => file::append(material, format, bytes).or_else(|_| leave_unread(material, name)),
+            _ => file::append(material, format, bytes),
         };
         read.map_err(|failure| Failure::new(failure.tag, format!("the attachment {name}: {}", failure.message)))?;
     }
     Ok(())
+}
+
+fn body_text<'a>(parts: impl Iterator<Item = &'a MessagePart<'a>>) -> Result<String, Failure> {
+    let text = |part: &MessagePart<'_>| match &part.body {
+        PartType::Html(html) => Ok(format!("\n{}\n", whole_page_markdown(html)?)),
+        PartType::Text(text) => Ok(format!("\n{}\n", text.trim_end())),
+        _ => Ok(String::new()),
+    };
+    parts.map(text).collect()
+}
+
+/// The bytes of a part that is labelled as text. The parser has read them as UTF-8, whatever they are.
+fn as_attached(message: &Message<'_>, part: &MessagePart<'_>) -> Option<Vec<u8>> {
+    let encoded =
+        message.raw_message.get(part.offset_body as usize..part.offset_end as usize).filter(|_| part.is_text())?;
+    match part.encoding {
+        Encoding::None => Some(encoded.to_vec()),
+        Encoding::QuotedPrintable => quoted_printable_decode(encoded),
+        Encoding::Base64 => base64_decode(encoded),
+    }
 }
 
 fn leave_unread(material: &mut Material<'static>, name: &str) -> Result<(), Failure> {

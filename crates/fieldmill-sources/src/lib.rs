@@ -120,6 +120,10 @@ impl Sources {
                 let html = decode_html(&bytes.data, bytes.content_type.as_deref()).into_owned();
                 self.read_html(html, bytes.url.or(job.base_url.clone()), extractor, options).await
             }
+            Format::Text if bytes.content_type.as_ref().is_some_and(|kind| kind.contains("charset")) => read_material(
+                Material::of(decode_html(&bytes.data, bytes.content_type.as_deref()).into_owned()),
+                &options,
+            ),
             format => {
                 let _place = self.parsers.acquire().await;
                 read_material(parser::parse(format, bytes, &self.documents).await?, &options)

@@ -1,15 +1,24 @@
 //! A page as compact Markdown.
 
-use super::guess::{address_in, is_frame, price_text};
+use super::guess::{address_in, is_hidden, is_price, price_text};
 use super::page::{Node, is_block};
+use super::table;
 use super::vocabulary::Meaning;
 
-#[derive(Clone, Copy, Default)]
+/// Counting an item's place takes a walk along its list.
+const MAX_NUMBERED_BYTES: usize = 50_000;
+
+#[derive(Clone, Copy)]
 pub(super) struct Style {
-    pub has_links: bool,
+    /// In bytes. Of a longer one, only the text is kept.
+    pub longest_link: usize,
     pub has_images: bool,
-    /// Footers and sidebars. Navigation is always left out.
-    pub has_frame: bool,
+}
+
+impl Style {
+    pub fn new(has_links: bool, has_images: bool) -> Self {
+        Self { longest_link: if has_links { usize::MAX } else { 0 }, has_images }
+    }
 }
 
 struct Writer {
@@ -17,10 +26,12 @@ struct Writer {
     out: String,
     /// Inside a heading, a link, a list item's start or a table's cell, where a block may not start a new line.
     inline_depth: u32,
+    /// Where the marker of the latest list item ends.
+    marker_end: usize,
 }
 
 pub(super) fn markdown(scopes: &[Node<'_>], style: Style) -> String {
-    let mut writer = Writer { style, out: String::new(), inline_depth: 0 };
+    let mut writer = Writer { style, out: String::new(), inline_depth: 0, marker_end: 0 };
     for scope in scopes {
         writer.separate("\n\n");
         writer.element(*scope);
@@ -34,7 +45,7 @@ impl Writer {
             return self.text(" ");
         }
         // The marker of a list item stays on the line of its first block.
-        if self.out.is_empty() || self.out.ends_with("\n- ") || self.out == "- " {
+        if self.out.is_empty() || self.out.len() == self.marker_end {
             return;
         }
         self.out.truncate(self.out.trim_end_matches(' ').len());
@@ -68,7 +79,7 @@ impl Writer {
             at = child.text_range().end;
             let is_navigation = child.is("nav") || child.attr("role") == Some("navigation");
             let holds_subject = || child.text_range().len() * 2 > text.len() || child.find("h1").next().is_some();
-            if child.is("head") || !(is_navigation || (!self.style.has_frame && is_frame(child))) || holds_subject() {
+            if !is_navigation || holds_subject() {
                 self.element(child);
             }
         }
@@ -85,35 +96,69 @@ impl Writer {
                 self.separate("\n\n");
             }
             "a" => match link(Meaning::Url) {
-                Some(link) if self.style.has_links || (link.starts_with("mailto:") && !link.ends_with(node.text())) => {
+                Some(link)
+                    if link.len() <= self.style.longest_link
+                        || (link.starts_with("mailto:") && !link.ends_with(node.text())) =>
+                {
                     self.inline("[", node, &format!("]({link})"))
                 }
                 _ => self.children(node),
             },
             "img" => match (link(Meaning::Image).filter(|_| self.style.has_images), node.attr("alt")) {
                 (Some(link), alt) => self.text(&format!("![{}]({link})", alt.unwrap_or_default())),
+                // A tick or a badge may be all that a cell says.
+                (None, Some(alt))
+                    if node
+                        .lineage()
+                        .take(3)
+                        .any(|cell| matches!(cell.name(), "td" | "dd") && cell.text().is_empty()) =>
+                {
+                    self.text(&format!(" {alt} "))
+                }
                 (None, _) => self.text(" "),
             },
             // An old price must not look like the present one.
             "del" | "s" | "strike" => self.inline("~~", node, "~~"),
+            name if !is_block(name) && node.attr("style").is_some_and(|style| style.contains("line-through")) => {
+                self.inline("~~", node, "~~")
+            }
             "pre" if self.inline_depth == 0 => {
                 self.separate("\n\n");
                 self.out.extend(["```\n", node.text(), "\n```\n\n"]);
             }
             "li" if self.inline_depth == 0 && !node.text().is_empty() => {
                 self.separate("\n");
-                self.text(if self.out.ends_with("- ") { "" } else { "- " });
-                self.children(node);
-                self.out.truncate(self.out.strip_suffix("- ").unwrap_or(&self.out).len());
+                self.item(node);
                 self.separate("\n");
             }
-            "tr" if self.inline_depth == 0 && is_data_row(node) => self.row(node),
-            "input" if !matches!(node.attr("type"), Some("hidden" | "password" | "checkbox" | "radio" | "submit")) => {
+            "table"
+                if self.inline_depth == 0
+                    && node.all().any(|cell| cell.attr("rowspan").is_some())
+                    && node.find("tr").all(is_plain_row) =>
+            {
+                self.separate("\n\n");
+                node.children().filter(|part| part.is("caption")).for_each(|caption| self.element(caption));
+                let rows = node.children().flat_map(Node::children).filter(|row| row.is("tr"));
+                table::lay_out(rows).into_iter().for_each(|(_, cells)| self.row(&cells));
+                self.separate("\n\n");
+            }
+            "tr" if self.inline_depth == 0 && node.children().nth(1).is_some() && is_plain_row(node) => {
+                table::lay_out([node].into_iter()).into_iter().for_each(|(_, cells)| self.row(&cells))
+            }
+            "input" if matches!(node.attr("type"), Some("checkbox" | "radio")) => {
+                self.text(if node.attr("checked").is_some() { " [x] " } else { " [ ] " })
+            }
+            "option" if node.attr("selected").is_some() => {
+                self.separate("\n");
+                self.inline("[x] ", node, "");
+            }
+            "input" if !matches!(node.attr("type"), Some("hidden" | "password" | "submit")) => {
                 self.text(&format!(" {} ", node.attr("value").unwrap_or_default()))
             }
             _ if node.text_range().len() < 24
                 && node.children().next().is_some()
-                && price_text(node) != node.text() =>
+                && price_text(node) != node.text()
+                && is_price(node) =>
             {
                 self.text(&format!(" {} ", price_text(node)))
             }
@@ -130,30 +175,48 @@ impl Writer {
             // Styles set such neighbours apart; run together, "2" and "19.99" would be another number.
             _ => {
                 let is_digit = |c: char| c.is_ascii_digit();
-                let runs_together =
-                    self.out.ends_with(is_digit) && node.text().starts_with(is_digit) && !node.naming().is_empty();
+                let runs_together = self.out.ends_with(is_digit)
+                    && node.text().starts_with(is_digit)
+                    && (!node.naming().is_empty() || is_hidden(node));
                 self.text(if runs_together { " " } else { "" });
                 self.children(node);
             }
         }
     }
 
-    fn row(&mut self, row: Node<'_>) {
+    fn item(&mut self, item: Node<'_>) {
+        let start = self.out.len();
+        // An item that opens its parent item shares that one's marker.
+        if start == 0 || start != self.marker_end {
+            let list = item.parent().filter(|list| list.is("ol") && list.text_range().len() < MAX_NUMBERED_BYTES);
+            let first = list.map(|list| list.attr("start").and_then(|start| start.parse().ok()).unwrap_or(1i32));
+            let before = list.into_iter().flat_map(Node::children).take_while(|other| other.index < item.index).count();
+            self.out.push_str(&first.map_or("- ".into(), |first| format!("{}. ", i64::from(first) + before as i64)));
+            self.marker_end = self.out.len();
+        }
+        self.children(item);
+        if self.out.len() == self.marker_end {
+            self.out.truncate(start);
+            self.marker_end = 0;
+        }
+    }
+
+    /// A cell that spans several columns stands in the first.
+    fn row(&mut self, cells: &[Node<'_>]) {
         self.separate("\n");
-        for cell in row.children() {
-            self.inline("| ", cell, "");
+        for spanned in cells.chunk_by(|one, next| one.index == next.index) {
+            self.inline("| ", spanned[0], "");
             self.text(" ");
-            let extra = cell.attr("colspan").and_then(|span| span.parse::<usize>().ok()).unwrap_or(1).clamp(1, 50) - 1;
-            self.out.push_str(&"| ".repeat(extra));
+            self.out.push_str(&"| ".repeat(spanned.len() - 1));
         }
         self.out.push_str("|\n");
-        if row.children().all(|cell| cell.is("th")) {
-            self.out.extend(["|-".repeat(row.children().count()), "|\n".into()]);
+        if cells.iter().all(|cell| cell.is("th")) {
+            self.out.extend(["|-".repeat(cells.len()), "|\n".into()]);
         }
     }
 }
 
 /// False where a table only lays the page out.
-fn is_data_row(row: Node<'_>) -> bool {
-    row.children().nth(1).is_some() && row.text_range().len() < 3000 && row.find("table").next().is_none()
+fn is_plain_row(row: Node<'_>) -> bool {
+    row.text_range().len() < 3000 && row.find("table").next().is_none()
 }

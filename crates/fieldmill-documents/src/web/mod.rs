@@ -88,10 +88,10 @@ pub fn check_selectors(extractor: &Extractor) -> Result<(), ExtractorError> {
     })
 }
 
-/// With its footers and sidebars.
-pub fn whole_page_markdown(html: &str, has_addresses: bool) -> Result<String, Failure> {
+/// For mail, where a longer link only tracks the reader.
+pub(crate) fn whole_page_markdown(html: &str) -> Result<String, Failure> {
     let page = Page::parse(html, None, &[])?;
-    Ok(markdown(&[page.root()], Style { has_links: has_addresses, has_images: has_addresses, has_frame: true }))
+    Ok(markdown(&[page.root()], Style { longest_link: 200, has_images: false }))
 }
 
 pub fn read_page(
@@ -112,10 +112,7 @@ pub fn read_page(
     }
     if options.mode() == Mode::Semantic {
         let (has_links, has_images) = (options.include_links.unwrap_or(true), options.include_images.unwrap_or(false));
-        return Ok(apply_query(
-            Material::of(markdown(&scopes, Style { has_links, has_images, has_frame: true })),
-            options,
-        ));
+        return Ok(apply_query(Material::of(markdown(&scopes, Style::new(has_links, has_images))), options));
     }
 
     let whole = Markup::of(page.root());
@@ -204,17 +201,12 @@ impl<'a> Reader<'a> {
             };
             self.extractor.output_schema().map_or(meaning == Meaning::Url, |schema| is_wanted(schema.shapes()))
         };
-        let style = Style {
-            has_links: self
-                .options
-                .include_links
-                .unwrap_or_else(|| wants(Meaning::Url, &["url", "link", "href", "website"])),
-            has_images: self
-                .options
+        let style = Style::new(
+            self.options.include_links.unwrap_or_else(|| wants(Meaning::Url, &["url", "link", "href", "website"])),
+            self.options
                 .include_images
                 .unwrap_or_else(|| wants(Meaning::Image, &["image", "photo", "logo", "thumbnail"])),
-            has_frame: true,
-        };
+        );
         match apply_query(Material::of(markdown(self.scopes, style)), self.options) {
             Reading::ForModel(material) => {
                 let text = self.declarations() + &material.text;

@@ -20,7 +20,7 @@ fn rows(table: Node<'_>) -> impl Iterator<Item = Node<'_>> {
 }
 
 /// Each row with one cell for each column: a cell that spans several stands in all of them.
-fn grid(table: Node<'_>) -> Vec<Line<'_>> {
+pub(super) fn lay_out<'a>(rows: impl Iterator<Item = Node<'a>>) -> Vec<Line<'a>> {
     let mut hanging: Vec<Option<(Node<'_>, usize)>> = Vec::new();
     let span = |cell: Node<'_>, name| {
         cell.attr(name).and_then(|span| span.trim().parse().ok()).unwrap_or(1usize).clamp(1, MAX_SPAN)
@@ -41,15 +41,14 @@ fn grid(table: Node<'_>) -> Vec<Line<'_>> {
         }
         (row, cells)
     };
-    let mut grid: Vec<Line<'_>> = rows(table).map(lay_out).collect();
-    // A title or a section's name is one cell across the table.
-    grid.retain(|(_, cells)| cells.len() == 1 || cells.iter().any(|cell| cell.index != cells[0].index));
-    grid
+    rows.map(lay_out).collect()
 }
 
 /// The ways to read a table: a record in each row and, if it compares things side by side, one in each column.
 pub(super) fn readings(table: Node<'_>) -> Vec<Vec<Row<'_>>> {
-    let grid = grid(table);
+    let mut grid = lay_out(rows(table));
+    // A title or a section's name is one cell across the table.
+    grid.retain(|(_, cells)| cells.len() == 1 || cells.iter().any(|cell| cell.index != cells[0].index));
     let is_header = |(row, cells): &&Line<'_>| {
         row.parent().is_some_and(|part| part.is("thead"))
             || cells.iter().all(|cell| cell.is("th") || cell.text().is_empty())

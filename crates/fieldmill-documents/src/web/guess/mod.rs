@@ -10,7 +10,7 @@ use fieldmill_core::FieldSource;
 use serde_json::Value;
 
 pub(super) use article::{is_person, without_lead_in};
-pub(super) use price::{current_price_text, price_text};
+pub(super) use price::{current_price_text, is_price, price_text};
 
 use super::convert::{Converter, plain, truth};
 use super::markup::Markup;

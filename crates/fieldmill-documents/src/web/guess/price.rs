@@ -47,6 +47,15 @@ pub(super) fn currency_in(text: &str) -> Option<String> {
     CURRENCY.find(text).map(|sign| sign.as_str().to_owned())
 }
 
+/// Whether an element is named as a price or holds a currency and no word.
+pub fn is_price(node: Node<'_>) -> bool {
+    is_named_price(node) || (CURRENCY.is_match(node.text()) && node.text().matches(char::is_alphabetic).count() <= 3)
+}
+
+fn is_named_price(node: Node<'_>) -> bool {
+    node.lineage().take(2).any(|node| has_any!(node.naming(), PRICE_WORDS))
+}
+
 /// An element's text, with a decimal point where only the layout sets the cents apart.
 pub fn price_text(node: Node<'_>) -> String {
     let (text, range) = (&node.page.text, node.text_range());
@@ -94,7 +103,7 @@ pub(super) fn price(region: &Region<'_>, converter: &Converter<'_>) -> Option<St
     let mut candidates: Vec<Candidate<'_>> = Vec::new();
     let short = region.node.all().filter(|node| node.text_range().len() <= MAX_PRICE_BYTES);
     for node in short.filter(|node| has_digit(node.text())) {
-        let is_named = node.lineage().take(2).any(|node| has_any!(node.naming(), PRICE_WORDS));
+        let is_named = is_named_price(node);
         // The sign often stands just outside the number's own element.
         let (page, range) = (&node.page.text, node.text_range());
         let around =

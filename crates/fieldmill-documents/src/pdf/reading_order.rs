@@ -11,6 +11,8 @@ const SAME_LINE: f64 = 0.45;
 /// A page with this many lines that hold two runs of prose each is set in columns.
 const COLUMN_LINES: usize = 6;
 const PROSE_WORDS: usize = 5;
+/// Fewer bytes than this on a picture are a stamp or a page number.
+const STAMP_BYTES: usize = 100;
 
 /// Characters that were drawn one after another, along one line. Places are measured in the text's own direction.
 struct Run {
@@ -20,10 +22,13 @@ struct Run {
     end: f64,
     depth: f64,
     size: f64,
+    /// Where it starts on the page.
+    origin: (f64, f64),
+    is_raised: bool,
 }
 
 #[derive(Default)]
-pub(crate) struct Runs(Vec<Run>);
+pub(super) struct Runs(Vec<Run>);
 
 impl Run {
     fn is_beside(&self, other: &Self) -> bool {
@@ -45,13 +50,30 @@ impl OutputDev for Runs {
         let ((sin, cos), scale) = ((quarter_turns * std::f64::consts::FRAC_PI_2).sin_cos(), place.m11.hypot(place.m12));
         let (start, depth) = (place.m31 * cos + place.m32 * sin, place.m31 * sin - place.m32 * cos);
         let (end, size) = (start + (width * font_size + spacing) * scale, font_size.abs() * place.m21.hypot(place.m22));
-        let next = Run { text: String::new(), quarter_turns: quarter_turns as i8, start, end, depth, size };
+        let next = Run {
+            text: String::new(),
+            quarter_turns: quarter_turns as i8,
+            start,
+            end,
+            depth,
+            size,
+            origin: (place.m31, place.m32),
+            is_raised: false,
+        };
         let goes_on = |run: &&mut Run| {
             run.is_beside(&next) && start >= run.start && (-size..CELL_GAP * size).contains(&(start - run.end))
         };
         match self.0.last_mut().filter(goes_on) {
             Some(run) => {
                 run.text.extend((start - run.end > WORD_GAP * size).then_some(' '));
+                // Run together, a footnote's mark or small cents would make another number.
+                let is_raised = size < 0.85 * run.size && run.depth - depth > 0.15 * run.size;
+                let joins_number = [run.text.chars().next_back(), text.chars().next()]
+                    .iter()
+                    .all(|c| c.is_some_and(|c| c.is_ascii_digit()));
+                if std::mem::replace(&mut run.is_raised, is_raised) != is_raised && joins_number {
+                    run.text.push(if is_raised { '^' } else { ' ' });
+                }
                 run.text.push_str(text);
                 run.end = end;
             }
@@ -82,6 +104,18 @@ impl OutputDev for Runs {
 }
 
 impl Runs {
+    /// `picture` places the unit square.
+    pub fn has_text_on(&self, picture: &Transform) -> bool {
+        let Some(back) = picture.inverse() else { return true };
+        let is_on_it = |run: &&Run| {
+            let (x, y) = run.origin;
+            [x * back.m11 + y * back.m21 + back.m31, x * back.m12 + y * back.m22 + back.m32]
+                .iter()
+                .all(|side| (0.0..1.0).contains(side))
+        };
+        self.0.iter().filter(is_on_it).map(|run| run.text.len()).sum::<usize>() >= STAMP_BYTES
+    }
+
     /// From the top down, with a tab between cells. Columns of prose stay in the order in which they were drawn.
     pub fn into_text(self) -> String {
         let drawn: Vec<&Run> = self.0.iter().filter(|run| !run.text.trim().is_empty()).collect();
