@@ -142,3 +142,21 @@ fn eval_scores_each_model_and_gates_on_accuracy() {
     );
     assert!(project.fake.calls().iter().all(|call| !call.document.contains("gold")));
 }
+
+#[test]
+fn eval_and_estimate_never_report_on_nothing_and_keep_each_model_s_effort_apart() {
+    let project = Project::standalone();
+    project.write("gold.jsonl", r#"{"content": "ticket 1 ", "gold": {"Topic": "bug"}}"#);
+    project.run("eval ticket.yaml gold.jsonl --min-accuracy 0.9").exits(2).says("no `gold` has a field");
+    project.write("gold.jsonl", r#"{"content": "ticket 1 ", "gold": {"topic": "bug"}}"#);
+    let reports = project.run("eval ticket.yaml gold.jsonl --json --model cheap:high --model cheap").json();
+    let bodies: Vec<_> = project.fake.calls().into_iter().map(|call| call.body).collect();
+    assert_eq!(
+        [column(reports.as_array().unwrap(), "/model"), column(&bodies, "/reasoning_effort")],
+        [["cheap:high", "cheap"], ["high", ""]]
+    );
+
+    project.fake.play(vec![Act::error(400, json!({"message": "No"}))]);
+    project.tickets("in.jsonl", 9, 50);
+    project.run("estimate ticket.yaml in.jsonl --sample 3").exits(2).says("3 of the 3 sampled documents failed");
+}

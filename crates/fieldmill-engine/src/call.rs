@@ -7,7 +7,7 @@ use fieldmill_models::{Answer, Bill, CallError, Encoded, Fault};
 use jiff::Timestamp;
 
 use crate::drive::{Driver, Outcome, jittered_backoff, wait};
-use crate::pacing::Misfit;
+use crate::pacing::{LONGEST_COOL_DOWN, Misfit};
 use crate::route::Route;
 use crate::{Deferred, Host, Reservation, Stop};
 
@@ -116,7 +116,13 @@ impl<H: Host> Driver<'_, H> {
                 self.run.handle_failed_call(&cause, answered_others, now);
                 return (
                     None,
-                    Some((retry_after.unwrap_or_default().max(jittered_backoff(self.run.failed_calls())), cause)),
+                    Some((
+                        retry_after
+                            .unwrap_or_default()
+                            .min(LONGEST_COOL_DOWN)
+                            .max(jittered_backoff(self.run.failed_calls())),
+                        cause,
+                    )),
                 );
             }
             Ending::Failed(Fault::SchemaRefused(reason)) => route.give_up_native_output(&reason),

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use crate::classify::Complaint;
+use crate::classify::{Complaint, listed};
 use crate::client::{Transport, error_in, exchange, redact};
 use crate::{Bill, CallError, Client, Fault, ProviderKind};
 
@@ -62,10 +62,6 @@ fn unexpected(what: impl std::fmt::Display) -> CallError {
         fault: Fault::Unavailable { cause: format!("the batch API gave {what}"), retry_after: None },
         bill: Bill::Unknown,
     }
-}
-
-fn listed(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
 }
 
 fn text(value: &Value) -> Outcome<String> {

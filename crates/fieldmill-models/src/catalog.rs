@@ -225,7 +225,11 @@ impl Provider {
         let is_vendors_entry = built_in.is_some_and(|entry| entry.base_url.is_none() && entry.kind == Some(kind));
         let is_self_hosted =
             (kind == ProviderKind::OpenAi && !is_hosted && !is_vendors_entry) || kind == ProviderKind::Local;
-        if entry.api_key_env.as_ref().is_some_and(|name| !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')) {
+        let could_be_key = |name: &String| {
+            !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+                || (name.len() > 24 && name.contains(char::is_lowercase) && name.contains(char::is_numeric))
+        };
+        if entry.api_key_env.as_ref().is_some_and(could_be_key) {
             return Err("`api_key_env` is the name of an environment variable, not the key itself".into());
         }
         Ok(Self {

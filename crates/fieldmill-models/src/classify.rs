@@ -64,7 +64,8 @@ impl Complaint {
         let by_name = || error.to_string().contains("rate_limit").then_some(429);
         let message = error["message"].as_str().or(error.as_str()).map_or_else(|| error.to_string(), str::to_owned);
         let raw = error["metadata"]["raw"].as_str().unwrap_or_default();
-        let codes = ["/code", "/type", "/param", "/metadata/error_type", "/details/error_code", "/details/0/reason"];
+        let codes =
+            ["/code", "/status", "/type", "/param", "/metadata/error_type", "/details/error_code", "/details/0/reason"];
         let codes = codes.iter().filter_map(|pointer| error.pointer(pointer)?.as_str());
         let in_body = listed(&error["details"])
             .find_map(|detail| headers::seconds(detail["retryDelay"].as_str()?.strip_suffix('s')?));
@@ -87,6 +88,11 @@ impl Complaint {
 
     pub fn mentions(&self, words: &[&str]) -> bool {
         words.iter().any(|word| self.wording.contains(word))
+    }
+
+    /// The model's context, where a complaint about an overflow gives it.
+    pub fn context_tokens(&self) -> Option<u32> {
+        self.wording.split_once("maximum context length is ")?.1.split(' ').next()?.parse().ok()
     }
 
     /// `key_env` is where the key came from; `has_schema` says whether the request asked for structured output.
@@ -120,6 +126,9 @@ impl Complaint {
                 Some(variable) => blocked(&format!("the provider refused the key: check {variable}")),
                 None => blocked("the provider wants a key: set `api_key_env` for it"),
             },
+            400 if self.mentions(&["failed_precondition"]) => {
+                blocked("the provider does not serve this account or place")
+            }
             // OpenRouter says 404 when no upstream takes the parameter, and llama.cpp 500 when it cannot build a grammar.
             400 | 404 | 422 | 500 | 501 if is_about_schema => Fault::SchemaRefused(self.message),
             _ if matches!(self.status, 300..=399 | 404 | 405 | 410) || self.mentions(&MODEL_WORDS) => {
@@ -145,7 +154,7 @@ impl Complaint {
     }
 }
 
-fn listed(value: &Value) -> impl Iterator<Item = &Value> {
+pub(crate) fn listed(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
 }
 
@@ -159,7 +168,7 @@ mod tests {
         match Complaint::new(status, &HeaderMap::new(), error).into_fault(Some("KEY"), true) {
             Fault::Throttled { retry_after, .. } => format!("throttled {:?}", retry_after.unwrap_or_default()),
             Fault::Unavailable { .. } => "unavailable".into(),
-            Fault::Blocked(reason) => ["credit", "KEY", "no such model"]
+            Fault::Blocked(reason) => ["credit", "KEY", "no such model", "place"]
                 .into_iter()
                 .find(|word| reason.split(" (").next().unwrap().contains(word))
                 .unwrap()
@@ -192,6 +201,7 @@ mod tests {
             (403, json!({"code": 403, "metadata": {"flagged_input": "…"}}), "RefusalError"),
             (401, json!({"message": "No"}), "KEY"),
             (400, json!({"code": 400, "message": "API key not valid."}), "KEY"),
+            (400, json!({"status": "FAILED_PRECONDITION", "message": "User location is not supported"}), "place"),
             (404, json!({"code": "model_not_found"}), "no such model"),
             (404, json!({"message": "No endpoints found that can handle the requested parameters"}), "schema"),
             (400, json!({"message": "Schema is too complex for compilation"}), "schema"),

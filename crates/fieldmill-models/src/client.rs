@@ -9,7 +9,8 @@ use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use serde_json::Value;
 
 use crate::classify::Complaint;
-use crate::wire::{self, Manners, Metered, Parsed};
+use crate::manners::{Manners, Sent};
+use crate::wire::{self, Metered, Parsed};
 use crate::{Answer, BatchReply, Bill, CallError, Encoded, Fault, Model, ProviderKind, Request, headers};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -89,13 +90,18 @@ impl Client {
     pub fn preview(model: &Model, request: &Request<'_>) -> (String, Vec<u8>) {
         let mut url = wire::url(model);
         let _ = (url.set_username(""), url.set_password(None));
+        // The settings' own query may hold a key.
+        if let Some((own, whole)) = model.provider.base_url.query().zip(url.query()) {
+            url.set_query(Some(&whole.replacen(own, "hidden", 1)));
+        }
         (url.into(), wire::encode(model, Manners::of(model), request))
     }
 
     pub fn encode(&self, request: &Request<'_>) -> Encoded {
         let manners = *lock(&self.manners);
         let body = wire::encode(&self.model, manners, request);
-        let Request { max_output_tokens, cache, tier, .. } = *request;
+        let (&Request { cache, tier, .. }, sent) = (request, manners.sent(request));
+        let max_output_tokens = sent.max_output_tokens;
         let (text_bytes, count, weight) = measure(request, &body);
         // No tokenizer makes more than one token of a byte.
         let most_input = (text_bytes + count * SCAN_TOKENS.1) as u64 + HIDDEN_INPUT_TOKENS;
@@ -103,16 +109,7 @@ impl Client {
         // A flex call may be served, and billed, as a standard one.
         let cost_bound =
             if tier == Tier::Batch { halved(bound.unwrap_or_default()) } else { bound.unwrap_or_default() };
-        Encoded {
-            body,
-            weight,
-            max_output_tokens,
-            cost_bound,
-            has_schema: request.schema.is_some(),
-            cache,
-            manners,
-            tier,
-        }
+        Encoded { body, weight, max_output_tokens, cost_bound, has_schema: request.schema.is_some(), cache, sent, tier }
     }
 
     pub async fn call(&self, mut request: Encoded) -> Result<Answer, CallError> {
@@ -164,7 +161,7 @@ impl Client {
             }
             Parsed::Error(error) => {
                 let complaint = Complaint::new(status, headers, redact(error, self.key()));
-                let fault = self.adapt(&complaint, request.manners);
+                let fault = self.adapt(&complaint, &request.sent);
                 let fault = fault.unwrap_or_else(|| {
                     complaint.into_fault(self.model.provider.api_key_env.as_deref(), request.has_schema)
                 });
@@ -182,12 +179,12 @@ impl Client {
         Usage { cost_usd: usage.cost_usd.or_else(listed), ..usage }
     }
 
-    /// Learns from a refused parameter. `used` is what the refused request was encoded with.
-    fn adapt(&self, complaint: &Complaint, used: Manners) -> Option<Fault> {
-        let learn = used.lesson(complaint).filter(|_| complaint.is_bad_request())?;
+    /// Learns from a refused parameter.
+    fn adapt(&self, complaint: &Complaint, sent: &Sent) -> Option<Fault> {
+        let lesson = sent.lesson(complaint)?;
         let mut manners = lock(&self.manners);
         let before = *manners;
-        learn(&mut manners);
+        manners.learn(lesson);
         if *manners != before {
             tracing::warn!(
                 model = self.model.key(),

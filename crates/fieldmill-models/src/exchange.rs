@@ -32,7 +32,7 @@ pub struct Encoded {
     pub tier: Tier,
     pub(crate) has_schema: bool,
     pub cache: CacheRetention,
-    pub(crate) manners: crate::wire::Manners,
+    pub(crate) sent: crate::manners::Sent,
 }
 
 #[derive(Debug)]

@@ -11,6 +11,7 @@ mod exchange;
 mod headers;
 #[cfg(feature = "local")]
 mod local;
+mod manners;
 mod price;
 mod settings;
 mod wire;

@@ -66,9 +66,27 @@ pub async fn estimate(args: &Estimate, settings: &Settings) -> Result<Ending, Er
         let mut trials = Vec::new();
         if !sample.items.is_empty() {
             let results = trial::run_all(&engine, &candidate.extractor, sample.items.clone(), settings).await?;
+            let failures: Vec<_> = results.iter().filter_map(|result| result.error.as_ref()).collect();
+            if let Some(first) = failures.first() {
+                let message = format!(
+                    "{} of the {} sampled documents failed on {}; the first: {first}",
+                    failures.len(),
+                    results.len(),
+                    trial::label(&candidate.extractor)
+                );
+                if failures.len() == results.len() {
+                    return Err(Error::Refused(message));
+                }
+                say(message);
+            }
             for (job, result) in sample.items.iter().zip(results) {
                 spent += result.usage;
-                trials.push((forecasts(&engine, std::slice::from_ref(candidate), job).await[0].input_tokens, result));
+                trials.push((
+                    forecasts(&engine, std::slice::from_ref(candidate), job)
+                        .await
+                        .map_or(0.0, |each| each[0].input_tokens),
+                    result,
+                ));
             }
         }
         reports.push(report(candidate, sample.offered, &trials));
@@ -107,16 +125,23 @@ async fn survey(
             };
             sample.offer(random.u64(..), || job.clone());
             match &job.document {
-                Document::Input(_) => add(engine, candidates, &job, 1.0).await,
-                Document::Content(text) if !text.starts_with('<') => add(engine, candidates, &job, 1.0).await,
+                Document::Input(_) => _ = add(engine, candidates, &job, 1.0).await,
+                Document::Content(text) if !text.starts_with('<') => _ = add(engine, candidates, &job, 1.0).await,
                 _ => files.offer(random.u64(..), || job),
             }
         }
         progress.update(sample.offered, None);
     }
     rows.close()?;
+    let mut failures = 0;
     for job in &files.items {
-        add(engine, candidates, job, files.offered as f64 / files.items.len() as f64).await;
+        failures += usize::from(!add(engine, candidates, job, files.offered as f64 / files.items.len() as f64).await);
+    }
+    if failures > 0 {
+        say(format_args!(
+            "{failures} of the {} files and pages that were tried cannot be read, and count as free.",
+            files.items.len()
+        ));
     }
     if unreadable > 0 {
         say(format_args!("{unreadable} rows cannot be read, and are left out; `fieldmill check` names them."));
@@ -125,19 +150,22 @@ async fn survey(
 }
 
 /// The candidates differ only in their models, so the document is read once.
-async fn forecasts(engine: &Engine, candidates: &[Candidate], job: &Job) -> Vec<Forecast> {
-    let reading = engine.sources().read(job, &candidates[0].extractor).await;
+async fn forecasts(engine: &Engine, candidates: &[Candidate], job: &Job) -> Option<Vec<Forecast>> {
+    let reading = engine.sources().read(job, &candidates[0].extractor).await.ok()?;
     let forecast = |Candidate { extractor, model, framing, .. }: &Candidate| {
-        reading.as_ref().map_or(Forecast::default(), |reading| Forecast::of(extractor, model, framing, job, reading))
+        Forecast::of(extractor, model, framing, job, &reading)
     };
-    candidates.iter().map(forecast).collect()
+    Some(candidates.iter().map(forecast).collect())
 }
 
-async fn add(engine: &Engine, candidates: &mut [Candidate], job: &Job, weight: f64) {
-    for (forecast, Candidate { total, .. }) in forecasts(engine, candidates, job).await.into_iter().zip(candidates) {
+/// False if the document cannot be read.
+async fn add(engine: &Engine, candidates: &mut [Candidate], job: &Job, weight: f64) -> bool {
+    let Some(forecasts) = forecasts(engine, candidates, job).await else { return false };
+    for (forecast, Candidate { total, .. }) in forecasts.into_iter().zip(candidates) {
         total.calls += weight * forecast.calls;
         total.input_tokens += weight * forecast.input_tokens;
     }
+    true
 }
 
 /// `trials` pairs each sampled document's forecast tokens with its real result.
@@ -168,8 +196,10 @@ fn report(
     let listed_cost =
         model.prices.map(|prices| calls as f64 * f64::from(prices.cost(&mean_call, CacheRetention::None)));
 
+    let cap = u64::from(model.output_cap(extractor.definition().model.first()).first);
+    let counted_output = if model.provider.counts_output_cap { calls * cap } else { output_tokens };
     let needs =
-        [(calls, model.limits.requests_per_minute), (input_tokens + output_tokens, model.limits.tokens_per_minute)];
+        [(calls, model.limits.requests_per_minute), (input_tokens + counted_output, model.limits.tokens_per_minute)];
     let hours = needs
         .into_iter()
         .filter_map(|(amount, per_minute)| Some(amount as f64 / per_minute?.get() as f64 / 60.0))

@@ -1,6 +1,6 @@
 //! `fieldmill eval`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 use std::path::Path;
 
@@ -57,6 +57,20 @@ pub async fn evaluate(args: &Eval, settings: &Settings) -> Result<Ending, Error>
     let candidates = trial::candidates(&args.comparison, None, &engine)?;
     let (jobs, gold): (Vec<Job>, Vec<Value>) =
         read_labelled(&args.labelled, args.limit.unwrap_or(usize::MAX))?.into_iter().unzip();
+    if let Some(record) = candidates[0].record() {
+        let labelled: BTreeSet<&String> = gold.iter().filter_map(Value::as_object).flat_map(Map::keys).collect();
+        let (known, unknown): (Vec<&str>, Vec<&str>) =
+            labelled.into_iter().map(String::as_str).partition(|key| record.field(key).is_some());
+        if known.is_empty() {
+            return Err(FileError::new(
+                &args.labelled,
+                format_args!("no `gold` has a field of the schema; they have {unknown:?}"),
+            )
+            .into());
+        } else if !unknown.is_empty() {
+            say(format_args!("note: the schema has no {unknown:?}, so those labels are not scored"));
+        }
+    }
     let mut reports = Vec::new();
     for extractor in &candidates {
         reports.push(judge(extractor, trial::run_all(&engine, extractor, jobs.clone(), settings).await?, &gold));

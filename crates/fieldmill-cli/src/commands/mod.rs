@@ -82,11 +82,15 @@ async fn with_fleet(
 
 /// Reads an extractor's file, and checks that its model is known.
 fn load_extractor(path: &Path, overrides: &Overrides, catalog: &Catalog) -> Result<Extractor, FileError> {
+    overridden(read_extractor(path)?, overrides, catalog).map_err(FileError::at(path))
+}
+
+fn read_extractor(path: &Path) -> Result<Extractor, FileError> {
     let stem = path.file_stem().map(|stem| stem.to_string_lossy());
     let extractor =
         Extractor::parse(&read_text(path, MAX_DEFINITION_BYTES)?, stem.as_deref()).map_err(FileError::at(path))?;
     extractor.notes().iter().for_each(|note| say(format_args!("note: {}: {note}", path.display())));
-    overridden(extractor, overrides, catalog).map_err(FileError::at(path))
+    Ok(extractor)
 }
 
 /// `name` is a file if there is one, and else a registered id.

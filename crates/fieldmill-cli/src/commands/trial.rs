@@ -1,11 +1,11 @@
 //! What `estimate` and `eval` share: one extractor on several models, and a set of jobs run for real.
 
-use fieldmill_core::{Extractor, Job, JobResult, OutputMode, Status, Tier};
+use fieldmill_core::{Extractor, Job, JobResult, ModelChoice, Models, OutputMode, Status, Tier};
 use fieldmill_engine::Engine;
 use fieldmill_tables::FileError;
 use futures_util::{StreamExt, stream};
 
-use super::{load_extractor, overridden};
+use super::{overridden, read_extractor};
 use crate::args::{Comparison, Overrides};
 use crate::error::Error;
 use crate::progress::Progress;
@@ -13,21 +13,26 @@ use crate::settings::Settings;
 
 /// The extractor with each `--model`, or as it is.
 pub fn candidates(args: &Comparison, tier: Option<Tier>, engine: &Engine) -> Result<Vec<Extractor>, FileError> {
-    let written =
-        load_extractor(&args.extractor, &Overrides { model: args.model.first().cloned(), tier }, engine.catalog())?;
-    let with = |model: &fieldmill_core::Models| {
-        let copy = Extractor::new(written.definition().clone())?;
-        overridden(copy, &Overrides { model: Some(model.clone()), tier }, engine.catalog())
+    let written = read_extractor(&args.extractor)?;
+    let with = |model: Option<&Models>| {
+        overridden(
+            Extractor::new(written.definition().clone())?,
+            &Overrides { model: model.cloned(), tier },
+            engine.catalog(),
+        )
     };
-    let others: Vec<Extractor> =
-        args.model.iter().skip(1).map(with).collect::<Result<_, _>>().map_err(FileError::at(&args.extractor))?;
-    Ok([written].into_iter().chain(others).collect())
+    let models = args.model.iter().map(Some).chain(args.model.is_empty().then_some(None));
+    models.map(with).collect::<Result<_, _>>().map_err(FileError::at(&args.extractor))
 }
 
 pub fn label(extractor: &Extractor) -> String {
     let definition = extractor.definition();
     if definition.page.mode().may_call() {
-        definition.model.names().collect::<Vec<_>>().join(",")
+        let name = |choice: &ModelChoice| match choice.reasoning {
+            Some(effort) => format!("{}:{}", choice.name, format!("{effort:?}").to_lowercase()),
+            None => choice.name.clone(),
+        };
+        definition.model.all().iter().map(name).collect::<Vec<_>>().join(",")
     } else {
         "(no model)".into()
     }

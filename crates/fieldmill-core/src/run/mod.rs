@@ -2,9 +2,11 @@
 //!
 //! [`Run::question`] says what to ask next and of which model, [`Run::call`] gives the prompt, and the `handle_*` methods report how it went.
 
+mod cache;
 mod declared;
 mod merge;
 mod parts;
+mod reading;
 mod seam;
 mod whole;
 
@@ -14,13 +16,14 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use parts::Part;
+use reading::Change;
 use whole::Merged;
 
 use crate::checkpoint::Outcome;
 use crate::schema::list_problems;
 use crate::{
-    Checkpoint, Details, Digest, Document, ErrorTag, EventKind, Extractor, Failure, Findings, Framing, Job, Material,
-    Mode, Prompt, Question, Reading, RejectedReply, Usage, decode, excerpt,
+    Checkpoint, Document, ErrorTag, EventKind, Extractor, Failure, Findings, Framing, Job, Material, Mode, Prompt,
+    Question, RejectedReply, Usage, decode, excerpt,
 };
 
 /// Enough to show a model its mistake, while a checkpoint stays small.
@@ -33,8 +36,6 @@ const RUNAWAY_WHITESPACE_BYTES: usize = 100;
 const MAX_FAILED_CALLS: u32 = 8;
 /// One strike could be the start of an outage; three are not.
 const MAX_STRIKES: u32 = 3;
-/// A page that is different at each reading would be started for ever.
-const MAX_REREADS: u32 = 2;
 
 static NO_MATERIAL: LazyLock<Material<'static>> = LazyLock::new(Material::default);
 
@@ -84,16 +85,6 @@ pub struct Reply {
     pub elapsed: Duration,
 }
 
-/// How a document that was fetched again differs from what the model was last asked about.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Change {
-    None,
-    /// An answer still holds for the document as it was.
-    SinceOrdered,
-    /// An answer for one of its old parts fits none of the new ones.
-    BetweenParts,
-}
-
 /// One job's way from document to outcome.
 pub struct Run<'a> {
     extractor: &'a Extractor,
@@ -135,85 +126,6 @@ impl<'a> Run<'a> {
             Err(cause) => run.fail(Failure::new(ErrorTag::InputValidationError, cause), now),
         }
         run
-    }
-
-    /// Takes the job's document, once it has been read. That alone may end the job.
-    pub fn handle_reading(&mut self, reading: &'a Reading<'a>, now: Timestamp) {
-        match reading {
-            _ if self.state.is_final() => {}
-            Reading::Passages(chunk) => {
-                let details = Details { chunk: Some(chunk.clone()), ..Details::default() };
-                self.state.outcome = Some(Outcome { details, ..Outcome::at(now) });
-            }
-            Reading::Found(found) => {
-                let concluded = match found.sources.is_empty() {
-                    true => {
-                        Err("none of the schema's fields is on it; it may be a block page, or built by scripts".into())
-                    }
-                    false => self.conclude_found(found, now),
-                };
-                if let Err(reason) = concluded {
-                    let shown = excerpt(&found.output.to_string(), 1500).into_owned();
-                    let message = format!("the page gives no valid record: {reason}\nFound: {shown}");
-                    self.fail(Failure::new(ErrorTag::OutputValidationError, message), now);
-                }
-            }
-            Reading::ForModel(material) => self.handle_material(material, now),
-        }
-    }
-
-    fn handle_material(&mut self, material: &'a Material<'a>, now: Timestamp) {
-        self.material = material;
-        self.state.unreachable_since = None;
-        let is_complete =
-            |declared: &&Findings| declared.missing_fields(self.extractor).is_none_or(|missing| missing.is_empty());
-        if let Some(declared) = material.declared.as_ref().filter(is_complete)
-            && self.conclude_found(declared, now).is_ok()
-        {
-            return;
-        }
-        // A model given nothing makes a record up.
-        if material.text.trim().is_empty() {
-            return self.fail(Failure::new(ErrorTag::InputValidationError, "the document is empty"), now);
-        }
-        if self.state.read.take_if(|read| *read != material.digest()).is_some() {
-            self.state.parts.clear();
-            self.state.start_part();
-            self.state.rereads += 1;
-            self.change = Change::BetweenParts;
-            if self.state.rereads > MAX_REREADS {
-                return self
-                    .fail(Failure::new(ErrorTag::FetchError, "the document keeps changing while it is read"), now);
-            }
-        }
-        self.advance(now);
-        if self.state.ordered.take().is_some_and(|ordered| ordered != material.digest()) {
-            self.change = if self.part.is_whole(material) { Change::SinceOrdered } else { Change::BetweenParts };
-        }
-    }
-
-    /// Before a call goes into a provider's batch, notes which text it is about. True if the checkpoint has changed.
-    pub fn note_deferral(&mut self) -> bool {
-        if matches!(self.job.document, Document::Content(_) | Document::Input(_) | Document::File(_)) {
-            return false;
-        }
-        let noted = if self.part.is_whole(self.material) { &mut self.state.ordered } else { &mut self.state.read };
-        noted.replace(self.material.digest()).is_none()
-    }
-
-    /// Whether an answer to a call from before this reading is of no use.
-    pub fn has_started_over(&self) -> bool {
-        self.change == Change::BetweenParts
-    }
-
-    /// What a later job with the same work may take over: only a real success, and none of its spend.
-    pub fn for_cache(&self) -> Option<Checkpoint> {
-        let outcome = self.state.outcome.clone().filter(|outcome| outcome.error.is_none());
-        let mut outcome = outcome.filter(|_| self.change != Change::SinceOrdered)?;
-        outcome.details.cached = true;
-        let mut cached = Checkpoint::default();
-        (cached.model, cached.outcome) = (self.state.model.clone(), Some(outcome));
-        Some(cached)
     }
 
     /// Works out the part to ask about next.
@@ -313,29 +225,6 @@ impl<'a> Run<'a> {
         if !self.split(now) {
             self.fail(failure, now);
         }
-    }
-
-    /// Identifies the work, given what identifies the models. It covers everything that shapes the answer.
-    pub fn cache_key(&self, models: &str) -> Digest {
-        let mut definition = self.extractor.definition().clone();
-        (definition.id, definition.description, definition.cache) = (None, None, None);
-        (definition.tier, definition.quota) = Default::default();
-        // Reading has applied these, and the material shows what came of them.
-        definition.page = crate::PageOptions { multiple: definition.page.multiple, ..Default::default() };
-        let metadata = self.job.subject.metadata.as_ref().filter(|_| self.extractor.rules_read_job());
-        Digest::of(&[
-            definition.to_value().to_string().as_bytes(),
-            models.as_bytes(),
-            self.instructions.as_bytes(),
-            self.material.digest().as_bytes(),
-            metadata.map_or("", |metadata| metadata.text()).as_bytes(),
-        ])
-    }
-
-    /// Ends the job with what [`for_cache`](Self::for_cache) gave for the same work.
-    pub fn handle_cache_hit(&mut self, cached: Checkpoint, now: Timestamp) {
-        self.state.model = cached.model;
-        self.state.outcome = cached.outcome.map(|outcome| Outcome { finished_at: now, ..outcome });
     }
 
     /// A call brought no reply. That is waiting, unless it keeps happening while the model answers others.

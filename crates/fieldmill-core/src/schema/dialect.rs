@@ -47,7 +47,7 @@ impl Dialect {
         self != Self::Gemini
     }
 
-    /// No dialect is sent `maxLength`: constrained decoding obeys it by cutting a value short.
+    /// No dialect is sent `maxLength` or `maxItems`: constrained decoding obeys them by cutting a value short.
     fn takes(self, keyword: &str, value: &Value) -> bool {
         let text = value.as_str().unwrap_or_default();
         match (self, keyword) {
@@ -55,7 +55,7 @@ impl Dialect {
             (_, "format") => COMMON_FORMATS.contains(&text) || (self == Self::Anthropic && text == "uri"),
             (Self::OpenAi | Self::Anthropic, "pattern") => is_plain_pattern(text),
             (Self::Anthropic, "minItems") => value.as_u64().is_some_and(|count| count <= 1),
-            (Self::OpenAi | Self::Gemini, "minimum" | "maximum" | "minItems" | "maxItems") => true,
+            (Self::OpenAi | Self::Gemini, "minimum" | "maximum" | "minItems") => true,
             (Self::OpenAi, "exclusiveMinimum" | "exclusiveMaximum" | "multipleOf") => value.is_number(),
             _ => false,
         }

@@ -60,6 +60,8 @@ const KEYWORDS: [&str; 49] = [
     "else",
 ];
 
+const IN_PLACE_OF_TYPE: [&str; 5] = ["enum", "const", "anyOf", "oneOf", "properties"];
+
 /// Writes the shorthand out as JSON Schema. JSON Schema passes through.
 pub(super) fn expand(written: Value) -> Result<Value, SchemaError> {
     match written {
@@ -78,7 +80,7 @@ fn is_shorthand(fields: &Map<String, Value>) -> bool {
         "type" if value.is_string() => {
             value == "object"
                 || value == "array"
-                || fields.iter().all(|(key, value)| key == "type" || !names_type(value))
+                || fields.iter().all(|(key, value)| key == "type" || !is_like_field(key, value))
         }
         "type" | "anyOf" | "oneOf" | "allOf" | "enum" => value.is_array(),
         "properties" | "$defs" | "definitions" => value.is_object() && !is_field(value),
@@ -89,6 +91,10 @@ fn is_shorthand(fields: &Map<String, Value>) -> bool {
 
 fn names_type(value: &Value) -> bool {
     value.get("type").unwrap_or(value).as_str().is_some_and(|name| TYPES.contains(&name))
+}
+
+fn is_like_field(key: &str, value: &Value) -> bool {
+    names_type(value) || (!KEYWORDS.contains(&key) && IN_PLACE_OF_TYPE.iter().any(|key| value.get(key).is_some()))
 }
 
 fn object_of(fields: Map<String, Value>, path: &str) -> Result<Value, SchemaError> {
@@ -118,7 +124,7 @@ fn field(written: Value, path: &str) -> Result<(Value, bool), SchemaError> {
                 format!("unknown type {name:?}; {}", closest(name, &TYPES)),
             ));
         }
-        None if !["enum", "const", "anyOf", "oneOf", "properties"].iter().any(|key| keys.contains_key(*key)) => {
+        None if !IN_PLACE_OF_TYPE.iter().any(|key| keys.contains_key(*key)) => {
             return Err(SchemaError::new(path, format!("needs a `type`: {}", TYPES.join(", "))));
         }
         _ => {}

@@ -180,3 +180,9 @@ fn schemas_that_fetch_loop_or_explode_are_refused() {
         assert!(error.problem.contains(problem), "{error}");
     }
 }
+
+#[test]
+fn a_field_named_type_beside_an_enum_is_a_field() {
+    let schema = Schema::new(json!({"type": "string", "status": {"enum": ["open", "shut"]}})).unwrap();
+    assert!(schema.is_valid(&json!({"type": "bug", "status": "open"})) && !schema.is_valid(&json!("bug")));
+}

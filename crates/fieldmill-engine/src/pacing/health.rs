@@ -8,7 +8,7 @@ const TRIAL_SPACING: (Duration, Duration) = (Duration::from_millis(100), Duratio
 /// For a 429 that names no delay; it doubles while nothing gets through.
 const DEFAULT_COOL_DOWN: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
 /// A longer Retry-After is tested again after this, in case the limit was raised.
-const LONGEST_COOL_DOWN: Duration = Duration::from_secs(600);
+pub(crate) const LONGEST_COOL_DOWN: Duration = Duration::from_secs(600);
 /// Fewer 429s than this in a window are handled by their cool-downs alone.
 const THROTTLES_TO_LEARN: u32 = 3;
 /// Until the first response shows the limits, the calls in flight double this often: 256 take about a second.

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use bucket::Bucket;
 use fieldmill_core::{ErrorTag, Failure, lock};
 use fieldmill_models::{Answer, Bill, Encoded, Fault, Limits, Model, ProviderKind, StatedLimits};
+pub(crate) use health::LONGEST_COOL_DOWN;
 use health::{Health, Verdict};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -313,7 +314,14 @@ impl Permit<'_> {
             Fault::Throttled { retry_after, stated_limits } => {
                 state.learn(*stated_limits);
                 if let Some(wait) = state.health.handle_throttle(*retry_after, now) {
-                    tracing::debug!(model = pacer.key, ?wait, "throttled");
+                    match state.health.answers() {
+                        0 => tracing::warn!(
+                            model = pacer.key,
+                            ?wait,
+                            "throttled, with no answer yet: check the account's limits"
+                        ),
+                        _ => tracing::debug!(model = pacer.key, ?wait, "throttled"),
+                    }
                     pacer.shared.iter().for_each(|shared| shared.cool_down(&pacer.key, wait));
                 }
             }

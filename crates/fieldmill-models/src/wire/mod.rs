@@ -10,50 +10,8 @@ use reqwest::Url;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::classify::Complaint;
+use crate::manners::Manners;
 use crate::{Model, ProviderKind, Request};
-
-/// The parameters on which models of one provider differ.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Manners {
-    pub takes_temperature: bool,
-    pub takes_reasoning: bool,
-    /// Thinking is asked for in tokens, not as an effort.
-    pub thinking_budget: bool,
-    /// The cap is `max_completion_tokens`. Ollama knows only `max_tokens`, which OpenAI's reasoning models refuse.
-    pub completion_tokens: bool,
-}
-
-impl Manners {
-    pub fn of(model: &Model) -> Self {
-        Self {
-            takes_temperature: model.takes_temperature,
-            takes_reasoning: true,
-            thinking_budget: model.thinking_budget,
-            completion_tokens: model.provider.kind == ProviderKind::Azure || model.provider.is_hosted,
-        }
-    }
-
-    /// The change that `complaint` calls for. Each can be made only once, so a request cannot loop.
-    pub fn lesson(self, complaint: &Complaint) -> Option<fn(&mut Self)> {
-        if !self.completion_tokens
-            && complaint.mentions(&["max_completion_tokens"])
-            && complaint.mentions(&["unsupported", "not supported"])
-        {
-            Some(|manners| manners.completion_tokens = true)
-        } else if self.takes_temperature && complaint.mentions(&["temperature"]) {
-            Some(|manners| manners.takes_temperature = false)
-        } else if !self.thinking_budget
-            && complaint.mentions(&["adaptive", "effort parameter", "thinking level", "thinking_level"])
-        {
-            Some(|manners| manners.thinking_budget = true)
-        } else if self.takes_reasoning && complaint.mentions(&["reasoning_effort"]) {
-            Some(|manners| manners.takes_reasoning = false)
-        } else {
-            None
-        }
-    }
-}
 
 pub(crate) enum Parsed {
     Reply { text: String, thinking: Option<String>, finish: Finish },
@@ -119,11 +77,7 @@ pub(crate) fn url(model: &Model) -> Url {
 }
 
 pub(crate) fn encode(model: &Model, manners: Manners, request: &Request<'_>) -> Vec<u8> {
-    let request = &Request {
-        temperature: request.temperature.filter(|_| manners.takes_temperature),
-        reasoning: request.reasoning.filter(|_| manners.takes_reasoning),
-        ..*request
-    };
+    let request = &manners.allowed(request);
     match model.provider.kind {
         ProviderKind::Anthropic => to_bytes(&anthropic::body(model, manners, request)),
         ProviderKind::Gemini => to_bytes(&gemini::body(manners, request)),

@@ -117,10 +117,18 @@ struct Choice {
 
 #[derive(Default, Deserialize)]
 struct ReplyMessage {
-    content: Option<String>,
+    content: Option<Written>,
     refusal: Option<String>,
     reasoning: Option<String>,
     reasoning_content: Option<String>,
+}
+
+/// Some compatible servers give a list of parts.
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Written {
+    Text(String),
+    Parts(Vec<Value>),
 }
 
 #[derive(Deserialize)]
@@ -164,7 +172,12 @@ pub(super) fn parse(body: &[u8]) -> Option<(Parsed, Option<Metered>)> {
         (None, Some(other)) => Finish::Abnormal(other.into()),
     };
     let thinking = reasoning.or(reasoning_content).and_then(non_empty);
-    Some((Parsed::Reply { text: content.unwrap_or_default(), thinking, finish }, usage))
+    let text = match content {
+        Some(Written::Text(text)) => text,
+        Some(Written::Parts(parts)) => parts.iter().filter_map(|part| part["text"].as_str()).collect(),
+        None => String::new(),
+    };
+    Some((Parsed::Reply { text, thinking, finish }, usage))
 }
 
 impl Counts {
