@@ -51,7 +51,10 @@ fn start(args: Args) -> Result<Ending, Error> {
     let settings = Settings::load(args.config.as_deref())?;
     // The exporter's HTTP client blocks, so it is built and shut down outside the runtime.
     let telemetry = Telemetry::start(matches!(args.command, Command::Worker | Command::Serve), &settings.log)?;
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    // The broker's client has threads of its own, and a job that moves between cores costs half as much again.
+    let spared = usize::from(matches!(args.command, Command::Worker));
+    let threads = std::thread::available_parallelism().map_or(1, |cores| (cores.get() - spared).max(1));
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
     let ending = runtime.block_on(commands::dispatch(args.command, &settings, &telemetry));
     runtime.shutdown_background();
     telemetry.flush();
