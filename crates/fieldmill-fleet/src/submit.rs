@@ -18,7 +18,7 @@ use crate::{BatchOptions, Fleet};
 /// After a submit dies, its batch can be `done` this much later.
 const OPEN_FOR: Duration = Duration::from_secs(10);
 /// Pages that may await their confirms while the next is read.
-const PAGES_IN_FLIGHT: usize = 12;
+const PAGES_IN_FLIGHT: usize = 4;
 
 pub struct Submitter {
     fleet: Fleet,

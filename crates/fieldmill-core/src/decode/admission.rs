@@ -17,7 +17,7 @@ fn pattern(beginnings: &str, others: &str) -> Regex {
 }
 
 pub(super) fn in_prose(text: &str) -> Option<&str> {
-    static WORDS: LazyLock<Regex> = LazyLock::new(|| pattern(ANYWHERE, ""));
+    static WORDS: LazyLock<Regex> = LazyLock::new(|| pattern(ANYWHERE, "[a-z]*"));
     WORDS.find(text).map(|found| found.as_str())
 }
 

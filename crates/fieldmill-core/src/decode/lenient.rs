@@ -243,11 +243,17 @@ impl<'a> Parser<'a> {
             self.note(RepairKind::Literal);
             format!("{sign}{zero}{}", digits.strip_suffix('.').unwrap_or(digits)).parse().ok()
         });
-        let is_integer = !written.contains(['.', 'e', 'E']);
-        let problem = match number {
-            Some(number) if is_integer && number.is_f64() && written != "-0" => {
-                "an integer is too long to keep exactly"
+        let is_rounded = |number: &Number| match written.strip_suffix(".0") {
+            Some(whole) => {
+                whole.len() > 15
+                    && number
+                        .as_f64()
+                        .is_some_and(|kept| format!("{kept:.0}") != whole && number.to_string() != written)
             }
+            None => !written.contains(['.', 'e', 'E']) && number.is_f64() && written != "-0",
+        };
+        let problem = match number {
+            Some(number) if is_rounded(&number) => "an integer is too long to keep exactly",
             Some(number) => return Ok(number.into()),
             None => "not a JSON number",
         };

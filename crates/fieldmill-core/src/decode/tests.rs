@@ -116,6 +116,7 @@ fn what_has_two_readings_or_none_is_asked_again() {
         (with("1280.5", "1200 + 80"), "expected `,`"),
         (with("1280.5", "NaN"), "expected a JSON value"),
         (with("1280.5", "123456789012345678901"), "too long"),
+        (with("1280.5", "9007199254740993.0"), "too long"),
         (with("1280.5", "null"), "/price"),
         (with("2}]", "2}, ...]"), "not a JSON number"),
         (with("2}]", "2}, /* and the suite */]"), "comment"),

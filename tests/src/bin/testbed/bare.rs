@@ -10,7 +10,7 @@ use lapin::types::{AMQPValue, FieldTable};
 use crate::relay::{declare_afresh, on_one_thread};
 
 /// As many unconfirmed or unacknowledged messages as `submit` and `results` allow themselves.
-const UNCONFIRMED: usize = 6000;
+const UNCONFIRMED: usize = 2000;
 const PREFETCH: u16 = 4000;
 
 /// Publishes each line as a persistent message to a new quorum queue.

@@ -14,7 +14,7 @@ use std::time::Instant;
 
 use fieldmill_tests::{Act, Addresses, Fake, Rabbit, Redis, chaos};
 
-const USAGE: &str = "usage: testbed with-services COMMAND… | fake SETTINGS_FILE | drain [JOBS [BYTES]] | quota | fairness | batches [BATCHES] | features [NAME] | crash | savings | jobs [JOBS] | calls | latency";
+const USAGE: &str = "usage: testbed with-services COMMAND… | fake SETTINGS_FILE | drain [JOBS [BYTES]] | quota | fairness | batches [BATCHES] | features [NAME] | crash | savings | jobs [JOBS [BYTES]] | calls | latency";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -31,7 +31,9 @@ fn main() -> ExitCode {
             on_own_services(|addresses, _| features::compare(addresses, name.first().copied()))
         }
         ["savings"] => on_own_services(|addresses, _| savings::compare(addresses)),
-        ["jobs", ..] => on_own_services(|addresses, _| scale::many_jobs(addresses, number(1, 1_000_000))),
+        ["jobs", ..] => {
+            on_own_services(|addresses, _| scale::many_jobs(addresses, number(1, 1_000_000), number(2, 2000)))
+        }
         ["calls"] => on_own_services(|addresses, _| scale::many_calls(addresses)),
         ["latency"] => on_own_services(|addresses, _| scale::latency(addresses)),
         ["crash"] => println!("{:?}", chaos::run(100_000, 50)),

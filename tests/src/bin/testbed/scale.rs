@@ -33,9 +33,9 @@ fn measure(project: &Project, line: &str, jobs: usize) {
     report(line, jobs, started, peak);
 }
 
-pub fn many_jobs(addresses: &Addresses, jobs: usize) {
+pub fn many_jobs(addresses: &Addresses, jobs: usize, bytes: usize) {
     let project = Project::on(addresses);
-    project.tickets("in.jsonl", jobs, 200);
+    project.tickets("in.jsonl", jobs, bytes);
     let (tickets, started) = (project.read("in.jsonl"), Instant::now());
     bare::publish(&addresses.amqp, &tickets);
     report("bare publisher", jobs, started, None);
