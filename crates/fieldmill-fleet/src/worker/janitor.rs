@@ -77,7 +77,10 @@ async fn apply_retention(fleet: &Fleet, control: &Control) -> Result<()> {
     {
         fleet.broker.delete(Queue::Results(name, oldest.number)).await?;
         edit(fleet, &control.id, |control| control.segments.retain(|segment| segment.number > oldest.number)).await?;
-        return fleet.store.forget_before(&control.id, next.opened_at).await;
+        return fleet
+            .store
+            .forget_before(&control.id, forgettable_before(next, fleet.status(name).await?.results))
+            .await;
     }
     if !is_older(newest.opened_at, retention / SEGMENTS_PER_RETENTION) || control.is_being_deleted() {
         return Ok(());
@@ -94,6 +97,12 @@ async fn apply_retention(fleet: &Fleet, control: &Control) -> Result<()> {
     Ok(())
 }
 
+/// Records are timed in whole seconds, so those of the second in which `kept` opened may have their result in it. They
+/// go with `kept`, unless it is empty and so will never be removed.
+fn forgettable_before(kept: Segment, results: u64) -> Timestamp {
+    if results == kept.results_before { kept.opened_at + Duration::from_secs(1) } else { kept.opened_at }
+}
+
 async fn edit(fleet: &Fleet, batch: &BatchId, edit: impl Fn(&mut Control) + Sync) -> Result<()> {
     let edit_if_same = |control: &mut Control| {
         if control.id == *batch {
@@ -102,4 +111,15 @@ async fn edit(fleet: &Fleet, batch: &BatchId, edit: impl Fn(&mut Control) + Sync
         Ok(())
     };
     fleet.change(&batch.name, IfMissing::Fail, edit_if_same).await.map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_second_in_which_a_segment_opened_is_forgotten_only_if_the_segment_is_empty() {
+        let kept = Segment { number: 1, opened_at: Timestamp::from_millisecond(100_900).unwrap(), results_before: 7 };
+        assert_eq!([7, 8].map(|results| forgettable_before(kept, results).as_second()), [101, 100]);
+    }
 }
