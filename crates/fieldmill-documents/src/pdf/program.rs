@@ -156,17 +156,11 @@ fn matrix(numbers: &[Object]) -> Option<Transform> {
 
 /// The parser's own expansion gives whatever it has when the data breaks off.
 fn expand(stream: &Stream) -> Result<Vec<u8>, Flaw> {
-    let Ok(filters) = stream.filters() else { return Ok(stream.content.clone()) };
-    let packed = stream
-        .content
-        .get(2..)
-        .filter(|packed| filters.first() == Some(&&b"FlateDecode"[..]) && !packed.ends_with(FLUSH_MARK));
+    let filters = stream.filters().unwrap_or_default();
+    let Some(first) = filters.first() else { return Ok(stream.content.clone()) };
+    let packed = stream.content.get(2..).filter(|packed| *first == b"FlateDecode" && !packed.ends_with(FLUSH_MARK));
     if packed.is_some_and(|packed| io::copy(&mut flate2::read::DeflateDecoder::new(packed), &mut io::sink()).is_err()) {
         return Err(Flaw::Damaged);
     }
-    if filters.is_empty() {
-        Ok(stream.content.clone())
-    } else {
-        stream.decompressed_content().map_err(|_| Flaw::Unparsed)
-    }
+    stream.decompressed_content().map_err(|_| Flaw::Unparsed)
 }

@@ -118,8 +118,9 @@ impl Writer {
                 (None, _) => self.text(" "),
             },
             // An old price must not look like the present one.
-            "del" | "s" | "strike" => self.inline("~~", node, "~~"),
-            name if !is_block(name) && node.attr("style").is_some_and(|style| style.contains("line-through")) => {
+            name if node.is_strike_tag()
+                || (!is_block(name) && node.attr("style").is_some_and(|style| style.contains("line-through"))) =>
+            {
                 self.inline("~~", node, "~~")
             }
             "pre" if self.inline_depth == 0 => {

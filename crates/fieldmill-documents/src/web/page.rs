@@ -176,6 +176,10 @@ impl<'a> Node<'a> {
         self.page.attributes.get(self.element().attributes, name)
     }
 
+    pub fn is_strike_tag(self) -> bool {
+        matches!(self.name(), "del" | "s" | "strike")
+    }
+
     /// The attributes by which authors name an element, in lower case.
     pub fn naming(self) -> &'a str {
         let is_naming = |(name, _): &(&str, &str)| {

@@ -15,9 +15,13 @@ pub(crate) enum CacheState {
 }
 
 impl Store {
+    fn cache_key(&self, key: Digest) -> String {
+        self.key(&format!("cache:{key}"))
+    }
+
     pub async fn look_up(&self, lease: &Lease<'_>, key: Digest, is_deferred: bool) -> Result<CacheState> {
         let mut look_up = lease.step("look_up");
-        look_up.arg(self.key(&format!("cache:{key}"))).arg(u8::from(is_deferred));
+        look_up.arg(self.cache_key(key)).arg(u8::from(is_deferred));
         let (verdict, json): (String, String) = self.step(lease.batch.into(), look_up).await?;
         Ok(match verdict.as_str() {
             "hit" => CacheState::Known(Lookup::Hit(json)),
@@ -28,9 +32,6 @@ impl Store {
     }
 
     pub async fn keep(&self, key: Digest, json: &str, life: Duration) -> Result<()> {
-        self.query(
-            redis::cmd("SETEX").arg(self.key(&format!("cache:{key}"))).arg(life.as_secs()).arg(format!("={json}")),
-        )
-        .await
+        self.query(redis::cmd("SETEX").arg(self.cache_key(key)).arg(life.as_secs()).arg(format!("={json}"))).await
     }
 }

@@ -79,7 +79,7 @@ pub fn price_text(node: Node<'_>) -> String {
 
 /// As [`price_text`], without an old price that the same element holds.
 pub fn current_price_text(node: Node<'_>) -> String {
-    let is_old = |inner: &Node<'_>| matches!(inner.name(), "del" | "s" | "strike") && has_digit(inner.text());
+    let is_old = |inner: &Node<'_>| inner.is_strike_tag() && has_digit(inner.text());
     let without_old = node.all().skip(1).take(20).find(is_old).map(|old| {
         let (text, whole, old) = (&node.page.text, node.text_range(), old.text_range());
         format!("{} {}", &text[whole.start..old.start], &text[old.end..whole.end]).trim().to_owned()
@@ -169,7 +169,7 @@ fn has_successor(node: Node<'_>) -> bool {
 }
 
 fn is_struck(node: Node<'_>) -> bool {
-    matches!(node.name(), "del" | "s" | "strike")
+    node.is_strike_tag()
         || node
             .attrs()
             .any(|(name, value)| name.contains("strike") || (name == "style" && value.contains("line-through")))
