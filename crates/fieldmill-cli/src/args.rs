@@ -4,7 +4,8 @@ use std::num::NonZeroU64;
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand, ValueEnum};
-use fieldmill_core::{BatchName, ErrorTag, EventLevel, Models, Tier, Usd};
+use encoding_rs::Encoding;
+use fieldmill_core::{BatchName, ErrorTag, EventLevel, MAX_ID_BYTES, Models, Tier, Usd};
 use fieldmill_fleet::{BatchOptions, Cursor, LetterFilter};
 use serde::de::{DeserializeOwned, IntoDeserializer};
 
@@ -116,15 +117,30 @@ pub struct Columns {
     /// The column that holds each row's id [default: id]
     #[arg(long, value_name = "NAME")]
     pub id_column: Option<String>,
-    /// The column that holds each row's document [default: content]
+    /// The column that holds each row's document, or several with commas between [default: content]
     #[arg(long, value_name = "NAME")]
-    pub content_column: Option<String>,
+    pub content_column: Vec<String>,
+    /// The column that holds each row's version [default: version, beside `content` or `url`]
+    #[arg(long, value_name = "NAME")]
+    pub version_column: Option<String>,
+    /// The version of every document that has none of its own, so that its id can be used again
+    #[arg(long, value_name = "LABEL", value_parser = version)]
+    pub version: Option<String>,
     /// Carry these columns into each result's metadata
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub keep: Vec<String>,
     /// The sheet of a workbook to read
     #[arg(long, value_name = "NAME")]
     pub sheet: Option<String>,
+    /// How many rows a table's header takes: 0, 1 or 2 [default: found from the table]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(0..=2))]
+    pub header_rows: Option<u8>,
+    /// The encoding of text that is not UTF-8, such as windows-1252 or shift_jis
+    #[arg(long, value_name = "NAME", value_parser = encoding)]
+    pub encoding: Option<&'static Encoding>,
+    /// Read each table, workbook, archive or mailbox as one document
+    #[arg(long, conflicts_with_all = ["id_column", "content_column", "version_column", "keep", "sheet", "header_rows"])]
+    pub whole_files: bool,
 }
 
 #[derive(clap::Args)]
@@ -420,4 +436,17 @@ fn seconds(text: &str) -> Result<u64, &'static str> {
 /// An enum by the name that it has in JSON.
 fn by_name<T: DeserializeOwned>(text: &str) -> Result<T, serde::de::value::Error> {
     T::deserialize(text.into_deserializer())
+}
+
+fn encoding(label: &str) -> Result<&'static Encoding, &'static str> {
+    Encoding::for_label_no_replacement(label.as_bytes())
+        .ok_or("give a name such as windows-1252, shift_jis or utf-16le")
+}
+
+fn version(label: &str) -> Result<String, String> {
+    if (1..=MAX_ID_BYTES).contains(&label.len()) {
+        Ok(label.into())
+    } else {
+        Err(format!("give 1 to {MAX_ID_BYTES} bytes"))
+    }
 }

@@ -23,7 +23,7 @@ impl<'a> Destination<'a> {
         explode: Option<&str>,
         schema: Option<&'a Schema>,
     ) -> Result<Option<Self>, Error> {
-        let conversion = Conversion::new(path.unwrap_or(Path::new("")), explode);
+        let conversion = Conversion::new(path.filter(|path| Output::is_file(path)).unwrap_or(Path::new("")), explode)?;
         conversion.check(schema).map_err(Error::Refused)?;
         Ok((!conversion.is_plain() || path.and_then(remote_url).is_some()).then_some(Self { path, conversion, schema }))
     }

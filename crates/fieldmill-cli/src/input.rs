@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use fieldmill_core::Extractor;
 use fieldmill_sources::Stores;
-use fieldmill_tables::{Input, Remote};
+use fieldmill_tables::{Input, InputOptions, Remote};
 use futures_util::TryStreamExt;
 use tokio::runtime::Handle;
 
@@ -18,14 +18,18 @@ use crate::settings::Settings;
 
 /// Its reading blocks, so it must be read off the runtime's threads.
 pub fn open(paths: &[PathBuf], columns: &Columns, extractor: &Extractor, settings: &Settings) -> Result<Input, Error> {
-    let Columns { id_column: id, content_column: content, keep, sheet } = columns.clone();
+    let Columns { id_column, content_column, version_column, version, keep, sheet, header_rows, encoding, whole_files } =
+        columns.clone();
+    let columns = fieldmill_tables::Columns {
+        id: id_column,
+        content: content_column,
+        version: version_column,
+        keep,
+        are_meant_whole: extractor.reads_input_fields(),
+    };
+    let options = InputOptions { columns, sheet, header_rows, encoding, whole_files, version };
     let remote = Arc::new(BlockingStores { stores: settings.stores()?, runtime: Handle::current() });
-    Ok(Input::new(
-        paths,
-        &extractor.reference().id,
-        fieldmill_tables::Columns { id, content, keep, sheet },
-        Some(remote),
-    )?)
+    Ok(Input::new(paths, &extractor.reference().id, options, Some(remote))?)
 }
 
 struct BlockingStores {

@@ -1,6 +1,6 @@
 //! An input's rows, and the count of what became of them.
 
-use crate::{Job, Refusal};
+use crate::{Digest, Job, Refusal};
 
 /// So many problems are quoted; the rest are only counted.
 const MAX_EXAMPLES: usize = 5;
@@ -11,11 +11,44 @@ pub enum InputRow {
     Job {
         job: Job,
         place: String,
+        alias: Option<Alias>,
     },
     Bad {
         refusal: Box<Refusal>,
         bytes: Vec<u8>,
     },
+}
+
+/// Another identity under which a batch or a run may already hold a row's document. An earlier release read some rows
+/// otherwise, and a file's id depends on the other folders that are given with its own.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Alias {
+    pub id: String,
+    pub version: Option<String>,
+    /// `None` if it is the job's own.
+    pub digest: Option<Digest>,
+}
+
+impl Alias {
+    /// The identity of `other`, unless `job` has the same.
+    pub fn between(other: &Job, job: &Job) -> Option<Self> {
+        let digest = if other.document == job.document { None } else { Some(other.digest()) };
+        let alias = Self { id: other.subject.id.clone(), version: other.subject.version.clone(), digest };
+        Some(alias).filter(|alias| alias.digest.is_some() || alias.key() != job.subject.key())
+    }
+
+    pub fn key(&self) -> Digest {
+        crate::job::key(&self.id, self.version.as_deref())
+    }
+
+    /// If `known`, the digest that is stored under this key, is that of the same document, the job takes this identity
+    /// and so is not paid for twice. `digest` is the job's.
+    pub fn adopt_if_known(self, known: Option<Digest>, job: &mut Job, digest: &mut Digest) {
+        let own = self.digest.unwrap_or(*digest);
+        if known == Some(own) {
+            (job.subject.id, job.subject.version, *digest) = (self.id, self.version, own);
+        }
+    }
 }
 
 impl InputRow {
@@ -54,6 +87,8 @@ impl Intake {
     }
 
     fn quote(&mut self, refusal: &Refusal) {
-        self.examples.extend((self.examples.len() < MAX_EXAMPLES).then(|| refusal.failure.to_string()));
+        if self.examples.len() < MAX_EXAMPLES {
+            self.examples.push(refusal.failure.to_string());
+        }
     }
 }

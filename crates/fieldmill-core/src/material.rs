@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -26,11 +27,25 @@ pub struct Material<'a> {
     pub page_starts: Vec<usize>,
     /// In the order of the text.
     pub scans: Vec<Scan>,
-    /// The attachments that are of no kind that can be read.
+    /// Where each word of a PDF's text stands on its page, in the order of the text.
+    pub words: Vec<WordBox>,
+    /// What the document holds and the model is not given, such as a damaged attachment.
     pub unread: Vec<String>,
     /// The fields that the page declares, which the model need not be asked for.
     #[serde(skip)]
     pub declared: Option<Findings>,
+}
+
+/// One word of a page, and the box around it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WordBox {
+    /// The word's bytes in the text. The page is the one that they are on.
+    pub bytes: Range<u32>,
+    /// The edges are shares of the page's width and height, measured from its top left corner as it is shown.
+    pub left: f32,
+    pub top: f32,
+    pub right: f32,
+    pub bottom: f32,
 }
 
 /// An image, or one page of a PDF, that only a vision model can read.

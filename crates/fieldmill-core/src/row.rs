@@ -14,7 +14,7 @@ use crate::{
 
 const DOCUMENT_KEYS: [&str; 6] = ["content", "input", "file", "source", "tabId", "url"];
 const OTHER_KEYS: [&str; 6] = ["id", "batch", "version", "extractor", "metadata", "events"];
-const MAX_ID_BYTES: usize = 1024;
+pub const MAX_ID_BYTES: usize = 1024;
 
 fn job_keys() -> impl Iterator<Item = &'static str> {
     DOCUMENT_KEYS.into_iter().chain(OTHER_KEYS).chain(PageOptions::KEYS.iter().copied())
@@ -74,7 +74,7 @@ impl Refusal {
     pub fn conflict(job: &Job, place: &str) -> Box<Self> {
         let message = format!(
             "{place}: the id {:?} already belongs to other content, whose result stands; \
-             give this document its own id or a `version`",
+             give this document its own id or a version (`version` in a job, --version or --version-column)",
             job.subject.id
         );
         Self::of(job, Failure::new(ErrorTag::IdConflictError, message))
@@ -123,7 +123,7 @@ impl Submission {
 fn read(
     bytes: &[u8],
     place: Option<&str>,
-    interpret: impl FnOnce(&Fields<'_>) -> Result<Submission, String>,
+    interpret: impl FnOnce(&Members<'_>) -> Result<Submission, String>,
 ) -> Result<Submission, Box<Refusal>> {
     let refuse = |cause: &str| {
         let mut refusal = Refusal::unreadable(place.unwrap_or("message"), bytes, cause);
@@ -135,7 +135,7 @@ fn read(
     if place.is_none() && bytes.len() > MAX_JOB_BYTES {
         return Err(refuse(&too_large()));
     }
-    let fields: Fields<'_> =
+    let fields: Members<'_> =
         serde_json::from_slice(bytes).map_err(|error| refuse(&format!("not a JSON object: {}", describe(&error))))?;
     fields.check_unique().and_then(|()| interpret(&fields)).map_err(|cause| {
         // Whatever can still be read helps the producer find the document.
@@ -160,10 +160,10 @@ fn describe(error: &serde_json::Error) -> String {
     excerpt(&error.to_string().replace(" at line 1 column", " at column"), 300).into_owned()
 }
 
-/// An object's members, not yet parsed.
-struct Fields<'a>(Vec<(String, &'a RawValue)>);
+/// An object's members in their order, not yet parsed.
+pub struct Members<'a>(pub Vec<(String, &'a RawValue)>);
 
-impl Fields<'_> {
+impl Members<'_> {
     /// `null` counts as absent.
     fn get(&self, key: &str) -> Option<&str> {
         self.0.iter().find(|(name, _)| name == key).map(|(_, raw)| raw.get()).filter(|text| *text != "null")
@@ -245,12 +245,12 @@ impl Fields<'_> {
     }
 }
 
-impl<'de> Deserialize<'de> for Fields<'de> {
+impl<'de> Deserialize<'de> for Members<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Members;
+        struct InOrder;
 
-        impl<'de> Visitor<'de> for Members {
-            type Value = Fields<'de>;
+        impl<'de> Visitor<'de> for InOrder {
+            type Value = Members<'de>;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 f.write_str("one object")
@@ -261,11 +261,11 @@ impl<'de> Deserialize<'de> for Fields<'de> {
                 while let Some(member) = map.next_entry()? {
                     members.push(member);
                 }
-                Ok(Fields(members))
+                Ok(Members(members))
             }
         }
 
-        deserializer.deserialize_map(Members)
+        deserializer.deserialize_map(InOrder)
     }
 }
 

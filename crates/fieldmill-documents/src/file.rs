@@ -1,61 +1,23 @@
-//! Telling what a file is, and reading those that are not web pages.
+//! Reading a file that is not a web page, with all the files that it holds.
 
 use std::borrow::Cow;
+use std::io::Read;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fieldmill_core::{ErrorTag, Failure, Material, Scan};
 
 use crate::web::whole_page_markdown;
-use crate::{decode_html, docx, looks_like_html, mail, pdf};
+use crate::{Format, archive, bitmap, decode_html, mail, office, pdf};
 
 /// The most that Anthropic takes.
 const MAX_IMAGE_BYTES: usize = 10 * 1024 * 1024;
-pub(crate) const MAX_TEXT_BYTES: usize = 64 * 1024 * 1024;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
-    Text,
-    Html,
-    Pdf,
-    Docx,
-    Mail,
-    Image(&'static str),
-    /// With a name for it.
-    Unreadable(&'static str),
-}
-
-impl Format {
-    /// By the bytes where they tell, else by the name's ending or the server's `content_type`.
-    pub fn of(name: &str, content_type: Option<&str>, bytes: &[u8]) -> Self {
-        let ending = name.rsplit_once('.').map(|(_, ending)| ending.to_lowercase()).unwrap_or_default();
-        let is = |endings: &[&str], media: &str| {
-            content_type
-                .map_or_else(|| endings.contains(&ending.as_str()), |given| given.to_lowercase().contains(media))
-        };
-        // Text can start with the two letters that mark a bitmap or a program.
-        let head = &bytes[..bytes.len().min(1024)];
-        let is_binary = head.contains(&0) || head.starts_with(b"%PDF") || head.starts_with(br"{\rtf");
-        match infer::get(bytes).filter(|_| is_binary).map(|kind| (kind.extension(), kind.mime_type())) {
-            Some(("pdf", _)) => Self::Pdf,
-            Some(("docx", _)) => Self::Docx,
-            Some(("zip", _)) if is(&["docx"], "wordprocessingml") => Self::Docx,
-            Some(("png" | "jpg" | "gif" | "webp", media_type)) => Self::Image(media_type),
-            Some((kind, _)) if !["html", "xml"].contains(&kind) && encoding_rs::Encoding::for_bom(bytes).is_none() => {
-                Self::Unreadable(kind)
-            }
-            _ if is(&["pdf"], "application/pdf") => Self::Pdf,
-            _ if is(&["docx"], "wordprocessingml") => Self::Docx,
-            _ if is(&["png", "jpg", "jpeg", "gif", "webp"], "image/") => Self::Unreadable("damaged image"),
-            _ if is(&["eml"], "message/rfc822") => Self::Mail,
-            _ if is(&["html", "htm", "xhtml"], "html") || looks_like_html(&String::from_utf8_lossy(head)) => Self::Html,
-            _ => Self::Text,
-        }
-    }
-
-    /// Whether its parser is trusted with hostile input inside a worker.
-    pub fn is_safe_in_process(self) -> bool {
-        !matches!(self, Self::Pdf | Self::Docx | Self::Mail)
-    }
-}
+const MAX_TEXT_BYTES: usize = 64 * 1024 * 1024;
+/// For all the archives in one document together. A Word file is one too.
+const MAX_EXPANDED_BYTES: u64 = 4 * MAX_TEXT_BYTES as u64;
+/// How deep files may lie in each other, as an archive does in a forwarded mail.
+const MAX_DEPTH: usize = 16;
+/// A document with less text than this is there for its pictures.
+const FEW_CHARACTERS: usize = 100;
 
 pub(crate) fn damaged(cause: impl std::fmt::Display) -> Failure {
     Failure::new(ErrorTag::DocumentError, cause.to_string())
@@ -66,48 +28,121 @@ pub(crate) fn too_large(what: impl std::fmt::Display) -> Failure {
 }
 
 pub fn read_file(format: Format, bytes: &[u8]) -> Result<Material<'static>, Failure> {
-    let mut material = Material::default();
-    append(&mut material, format, bytes)?;
-    Ok(material)
+    let mut reader = Reader { material: Material::default(), depth: 0, room: MAX_EXPANDED_BYTES };
+    reader.append(format, bytes)?;
+    Ok(reader.material)
 }
 
-/// Adds a file to `material`, which may hold the e-mail that it came with.
-pub(crate) fn append(material: &mut Material<'static>, format: Format, bytes: &[u8]) -> Result<(), Failure> {
-    match format {
-        Format::Text => write(material, text_of(bytes)?.trim_end()),
-        Format::Html => write(material, &whole_page_markdown(&decode_html(bytes, None))?),
-        Format::Pdf => pdf::append(material, bytes),
-        Format::Docx => docx::append(material, bytes),
-        Format::Mail => mail::append(material, bytes),
-        Format::Image(_) if bytes.len() > MAX_IMAGE_BYTES => {
-            Err(too_large(format_args!("an image may take {MAX_IMAGE_BYTES} bytes: make it smaller")))
+/// Collects one document's material, from its file and from the files inside that.
+pub(crate) struct Reader {
+    pub material: Material<'static>,
+    depth: usize,
+    /// How many more bytes may be unpacked.
+    room: u64,
+}
+
+impl Reader {
+    pub fn append(&mut self, format: Format, bytes: &[u8]) -> Result<(), Failure> {
+        match format {
+            Format::Text => self.write(text_of(bytes)?.trim_end()),
+            Format::Html => self.write(&whole_page_markdown(&decode_html(bytes, None))?),
+            Format::Pdf => pdf::append(self, bytes),
+            Format::Office => office::append(self, bytes),
+            Format::Mail => mail::append_eml(self, bytes),
+            Format::Mailbox => mail::append_mailbox(self, bytes),
+            Format::Zip => archive::append(self, bytes),
+            Format::Bitmap => bitmap::append(self, bytes),
+            Format::Image(_) if bytes.len() > MAX_IMAGE_BYTES => {
+                Err(too_large(format_args!("an image may take {MAX_IMAGE_BYTES} bytes: make it smaller")))
+            }
+            Format::Image(media_type) => self.add_scan("an image", media_type, bytes.to_vec()),
+            Format::Unreadable(kind) => Err(damaged(format_args!(
+                "this file ({kind}) cannot be read: save it as a PDF, an Office file, mail, HTML, text or a PNG or JPEG image"
+            ))),
         }
-        Format::Image(media_type) => add_scan(material, "an image", media_type, bytes.to_vec()),
-        Format::Unreadable(kind) => Err(damaged(format_args!(
-            "this file ({kind}) cannot be read: give a PDF, DOCX, EML, HTML or text file, or a PNG, JPEG, GIF or WebP image"
-        ))),
     }
+
+    /// Adds an attachment or an archive's member under its name. False if it cannot be read: then none of it stays,
+    /// and it is listed as unread. One that is past a limit fails the whole document.
+    pub fn append_inner(
+        &mut self,
+        label: &str,
+        name: &str,
+        read: impl FnOnce(&mut Self) -> Result<(), Failure>,
+    ) -> Result<bool, Failure> {
+        if self.depth == MAX_DEPTH {
+            return Err(too_large(format_args!("files may lie {MAX_DEPTH} levels deep in each other")));
+        }
+        self.write(&format!("\n{label}: {name}\n"))?;
+        let (depth, end, unread) = (self.depth, self.material.text.len(), self.material.unread.len());
+        self.depth += 1;
+        let outcome =
+            catch_unwind(AssertUnwindSafe(|| read(self))).unwrap_or_else(|_| Err(damaged("its reader gave up")));
+        self.depth = depth;
+        match outcome {
+            Ok(()) => Ok(true),
+            Err(failure) if failure.tag == ErrorTag::DocumentTooLargeError => {
+                Err(too_large(format_args!("{name}: {}", failure.message)))
+            }
+            Err(_) => {
+                let material = &mut self.material;
+                material.text.to_mut().truncate(end);
+                material.page_starts.retain(|start| *start < end);
+                material.scans.retain(|scan| scan.at < end);
+                material.words.retain(|word| (word.bytes.start as usize) < end);
+                material.unread.truncate(unread);
+                material.unread.push(name.to_owned());
+                self.write("[It was not read.]\n").map(|()| false)
+            }
+        }
+    }
+
+    /// Whether the text from the byte `start` on is so short that the document's pictures must be what it is for.
+    pub fn is_for_pictures(&self, start: usize) -> bool {
+        self.material.text[start..].trim().chars().nth(FEW_CHARACTERS).is_none()
+    }
+
+    /// Adds a picture out of a document, or lists it as unread if it is of no kind that a model can be shown.
+    pub fn append_picture(&mut self, name: &str, bytes: &[u8]) -> Result<(), Failure> {
+        match Format::of("", None, bytes) {
+            format @ (Format::Image(_) | Format::Bitmap) => self.append(format, bytes),
+            _ => {
+                self.material.unread.push(name.to_owned());
+                Ok(())
+            }
+        }
+    }
+
+    pub fn expand(&mut self, packed: impl Read) -> Result<Vec<u8>, Failure> {
+        let mut bytes = Vec::new();
+        let read = packed.take(self.room).read_to_end(&mut bytes);
+        self.room -= bytes.len() as u64;
+        if self.room == 0 {
+            return Err(too_large(format_args!("a document may expand to {MAX_EXPANDED_BYTES} bytes")));
+        }
+        read.map(|_| bytes).map_err(|error| damaged(format_args!("the file is damaged: {error}")))
+    }
+
+    pub fn write(&mut self, text: &str) -> Result<(), Failure> {
+        check_text_size(self.material.text.len() + text.len())?;
+        self.material.text.to_mut().push_str(&text.replace("\r\n", "\n"));
+        Ok(())
+    }
+
+    pub fn add_scan(&mut self, what: &str, media_type: &str, bytes: Vec<u8>) -> Result<(), Failure> {
+        self.material.scans.push(Scan { at: self.material.text.len(), media_type: media_type.into(), bytes });
+        self.write(&format!("[Here stands {what}, which is attached.]\n"))
+    }
+}
+
+pub(crate) fn check_text_size(bytes: usize) -> Result<(), Failure> {
+    if bytes > MAX_TEXT_BYTES {
+        return Err(too_large(format_args!("the document holds more than {MAX_TEXT_BYTES} bytes of text: split it")));
+    }
+    Ok(())
 }
 
 fn text_of(bytes: &[u8]) -> Result<Cow<'_, str>, Failure> {
     let (text, _, has_errors) = encoding_rs::UTF_8.decode(bytes);
     if has_errors || text.contains('\0') { Err(damaged("not UTF-8 text: save it as UTF-8")) } else { Ok(text) }
-}
-
-pub(crate) fn write(material: &mut Material<'static>, text: &str) -> Result<(), Failure> {
-    if material.text.len() + text.len() > MAX_TEXT_BYTES {
-        return Err(too_large(format_args!("the document holds more than {MAX_TEXT_BYTES} bytes of text: split it")));
-    }
-    material.text.to_mut().push_str(&text.replace("\r\n", "\n"));
-    Ok(())
-}
-
-pub(crate) fn add_scan(
-    material: &mut Material<'static>,
-    what: &str,
-    media_type: &str,
-    bytes: Vec<u8>,
-) -> Result<(), Failure> {
-    material.scans.push(Scan { at: material.text.len(), media_type: media_type.into(), bytes });
-    write(material, &format!("[Here stands {what}, which is attached.]\n"))
 }

@@ -2,15 +2,23 @@
 //!
 //! Everything here blocks, and touches no file or network.
 
+mod archive;
+mod bitmap;
 mod docx;
 mod file;
+mod format;
 mod mail;
+mod office;
 mod pdf;
 mod ranking;
+mod symbols;
 #[cfg(test)]
 mod tests;
 mod web;
 
-pub use file::{Format, read_file};
+pub use archive::is_hidden;
+pub use file::read_file;
+pub use format::Format;
+pub use office::{Sheet, read_sheets};
 pub use ranking::apply_query;
 pub use web::{check_selectors, decode_html, looks_like_html, read_page};

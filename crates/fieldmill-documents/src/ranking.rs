@@ -49,7 +49,7 @@ pub fn apply_query<'a>(material: Material<'a>, options: &PageOptions) -> Reading
     if best.is_empty() {
         return Reading::ForModel(material);
     }
-    Reading::ForModel(Material { text: join(&best).into(), page_starts: Vec::new(), ..material })
+    Reading::ForModel(Material { text: join(&best).into(), page_starts: Vec::new(), words: Vec::new(), ..material })
 }
 
 fn chunk(markdown: &str, query: &str, options: &PageOptions) -> Chunk {

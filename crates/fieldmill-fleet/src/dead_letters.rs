@@ -173,7 +173,8 @@ impl Fleet {
                     match &chosen[&source] {
                         Ok((extractor, model)) => {
                             let mut entry = Entry::job(
-                                &submission.job,
+                                submission.job.subject.key(),
+                                letter.result.digest,
                                 Task::Stored(extractor.clone()),
                                 Some(model.clone()),
                                 letter.body,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fieldmill_core::{Job, Refusal};
+use fieldmill_core::{Digest, Refusal};
 
 use crate::Fleet;
 use crate::batches::IfMissing;
@@ -25,8 +25,8 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
-    pub fn job(job: &Job, task: Task, model: Option<Arc<str>>, body: Arc<[u8]>) -> Self {
-        let job = JobKey { key: job.subject.key(), digest: job.digest(), revision: 1 };
+    pub fn job(key: Digest, digest: Digest, task: Task, model: Option<Arc<str>>, body: Arc<[u8]>) -> Self {
+        let job = JobKey { key, digest, revision: 1 };
         let model = model.unwrap_or_else(|| NO_MODEL.into());
         Self { envelope: Envelope { job, task, spent_before: None }, model, body, address: ReturnAddress::default() }
     }

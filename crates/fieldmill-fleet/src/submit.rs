@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use fieldmill_core::{BatchName, Extractor, ExtractorRef, InputRow, Intake, Job, MAX_JOB_BYTES, Refusal};
+use fieldmill_core::{
+    Alias, BatchName, Digest, Extractor, ExtractorRef, InputRow, Intake, Job, MAX_JOB_BYTES, Refusal,
+};
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -90,7 +92,8 @@ impl Submitter {
             let InputRow::Job { job: Job { subject, .. }, .. } = row else { continue };
             subject.batch = self.control.id.name.clone();
         }
-        let entries: Vec<Entry> = rows.iter().map(|row| self.entry(row)).collect();
+        let digests = self.adopt_aliases(&mut rows).await?;
+        let entries: Vec<Entry> = rows.iter().zip(digests).map(|(row, digest)| self.entry(row, digest)).collect();
         let sightings = self.fleet.record(&self.control.id, self.number, &entries).await?;
         let (mut fresh, mut conflicts) = (Vec::new(), Vec::new());
         for ((row, entry), sighting) in rows.iter().zip(entries).zip(sightings) {
@@ -105,12 +108,10 @@ impl Submitter {
                 (Sighting::Queued, _) => self.intake.queued += 1,
                 (Sighting::Done, _) => self.intake.done += 1,
                 (Sighting::Repeated, _) | (_, InputRow::Bad { .. }) => self.intake.repeated += 1,
-                (Sighting::ConflictWithin | Sighting::ConflictWithEarlier, InputRow::Job { job, place }) => {
+                (Sighting::Conflict, InputRow::Job { job, place, .. }) => {
                     let refusal = Refusal::conflict(job, place);
                     self.intake.note_conflict(&refusal);
-                    // A changed input is refused whole; but of two documents in one input, neither may go unrecorded.
-                    conflicts
-                        .extend((sighting == Sighting::ConflictWithin).then(|| Entry::refused(refusal, entry.body)));
+                    conflicts.push(Entry::refused(refusal, entry.body));
                 }
             }
         }
@@ -141,13 +142,35 @@ impl Submitter {
         Ok(())
     }
 
-    fn entry(&self, row: &InputRow) -> Entry {
+    /// Gives each row's digest, which is its alias's if the batch holds the document under that.
+    async fn adopt_aliases(&self, rows: &mut [InputRow]) -> Result<Vec<Digest>> {
+        let key = |row: &InputRow| match row {
+            InputRow::Job { alias, .. } => alias.as_ref().map(Alias::key),
+            InputRow::Bad { .. } => None,
+        };
+        let keys: Vec<Digest> = rows.iter().filter_map(key).collect();
+        let mut known = self.fleet.retry(|| self.fleet.store.digests(&self.control.id, &keys)).await?.into_iter();
+        let digest = |row: &mut InputRow| match row {
+            InputRow::Job { job, alias, .. } => {
+                let mut digest = job.digest();
+                if let Some(alias) = alias.take() {
+                    alias.adopt_if_known(known.next().flatten(), job, &mut digest);
+                }
+                digest
+            }
+            InputRow::Bad { refusal, .. } => refusal.digest,
+        };
+        Ok(rows.iter_mut().map(digest).collect())
+    }
+
+    fn entry(&self, row: &InputRow, digest: Digest) -> Entry {
         let (mut refusal, bytes) = match row {
-            InputRow::Job { job, place } => {
+            InputRow::Job { job, place, .. } => {
                 let body = serde_json::to_vec(job).expect("a job has only string keys");
                 if body.len() <= MAX_JOB_BYTES {
                     return Entry::job(
-                        job,
+                        job.subject.key(),
+                        digest,
                         Task::Stored(self.extractor.clone()),
                         Some(self.model.clone()),
                         body.into(),

@@ -94,7 +94,15 @@ impl Sources {
             return Box::pin(self.read_html(text.into_owned(), job.base_url.clone(), extractor, options.into_owned()))
                 .await;
         }
-        read_material(Material::of(text), &options)
+        let mut material = Material::of(text);
+        if let Document::Input(row) = &job.document
+            && row.text().contains("://")
+            && !extractor.reads_input_fields()
+            && row.to_value()["url"].as_str().is_some_and(|url| url.starts_with("http"))
+        {
+            material.unread.push("the page at `url`".into());
+        }
+        read_material(material, &options)
     }
 
     async fn read_elsewhere(

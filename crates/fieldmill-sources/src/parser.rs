@@ -34,18 +34,13 @@ pub(crate) async fn parse(
     bytes: Bytes<'_>,
     settings: &DocumentSettings,
 ) -> Result<Material<'static>, SourceError> {
-    let Some(program) = settings.parser.as_ref().filter(|_| !format.is_safe_in_process()) else {
+    let Some((program, name)) = settings.parser.as_ref().zip(format.name_for_own_process()) else {
         let data = bytes.data.into_owned();
         return Ok(on_thread(move || read_file(format, &data)).await?);
     };
-    let ending = match format {
-        Format::Pdf => ".pdf",
-        Format::Docx => ".docx",
-        _ => ".eml",
-    };
     let (seconds, megabytes) = (settings.timeout_seconds, settings.memory_mb);
     let mut child = Command::new(program)
-        .args([PARSER_COMMAND, ending, &megabytes.to_string(), &seconds.to_string()])
+        .args([PARSER_COMMAND, name, &megabytes.to_string(), &seconds.to_string()])
         .env_clear()
         // The allocator would claim a gigabyte ahead, which counts against the limit.
         .env("MIMALLOC_ARENA_RESERVE", "32MiB")
@@ -69,17 +64,16 @@ pub(crate) async fn parse(
         );
     };
     let output = output.map_err(SourceError::outage)?;
-    let last_line = output.stdout.rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
     let crashed = |_| {
         let status = output.status;
         Err(unreadable(format_args!(
             "the file is damaged, or needs over `documents.memory_mb` ({megabytes}); its reader ended with {status}"
         )))
     };
-    Ok(serde_json::from_slice::<Parsed>(last_line).unwrap_or_else(crashed)?)
+    Ok(postcard::from_bytes::<Parsed>(&output.stdout).unwrap_or_else(crashed)?)
 }
 
-/// The other side: limits this process, parses its standard input, and writes the outcome as one last line.
+/// The other side: limits this process, parses its standard input, and writes the outcome to its standard output.
 pub fn parse_standard_input(arguments: &[String]) -> io::Result<()> {
     let number = |index: usize| {
         arguments.get(index).and_then(|text| text.parse::<u64>().ok()).ok_or(io::ErrorKind::InvalidInput)
@@ -92,8 +86,7 @@ pub fn parse_standard_input(arguments: &[String]) -> io::Result<()> {
     let mut bytes = Vec::new();
     io::stdin().read_to_end(&mut bytes)?;
     let parsed: Parsed = read_file(Format::of(&arguments[0], None, &bytes), &bytes);
-    let mut output = io::BufWriter::new(io::stdout().lock());
-    output.write_all(b"\n")?;
-    serde_json::to_writer(&mut output, &parsed)?;
+    let mut output = io::stdout().lock();
+    output.write_all(&postcard::to_stdvec(&parsed).map_err(io::Error::other)?)?;
     output.flush()
 }

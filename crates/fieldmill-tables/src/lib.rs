@@ -10,7 +10,7 @@ mod text;
 
 pub use error::FileError;
 pub use export::{Conversion, Format};
-pub use input::{Columns, Input, Remote, remote_url};
+pub use input::{Columns, Input, InputOptions, Remote, remote_url};
 pub use journal::{Journal, OpenJob};
 pub use output::{Earlier, Output};
 pub use text::read_text;

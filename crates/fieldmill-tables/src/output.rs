@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 use std::fs::{File, OpenOptions};
-use std::io::{self, BufRead, BufReader, BufWriter, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
 use fieldmill_core::{Digest, ExtractorRef, JobResult, Usage, Verdict};
 
-use crate::FileError;
+use crate::{FileError, Journal};
 
 const ROW_START: &[u8] = br#"{"id":"#;
 
@@ -37,6 +37,13 @@ impl Output {
     /// Whether `path` is, or will be, an ordinary file: not `-`, a pipe or a device.
     pub fn is_file(path: &Path) -> bool {
         path != Path::new("-") && path.metadata().ok().is_none_or(|found| found.is_file())
+    }
+
+    /// Whether `path` is a file that a run has begun to write its results to, as they come.
+    pub fn holds_results(path: &Path) -> bool {
+        let mut start = [0; ROW_START.len()];
+        let has_start = path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok();
+        (has_start && start == ROW_START) || (path.is_file() && Journal::path_for(path).exists())
     }
 
     /// Rows are visible in the file as they are flushed.

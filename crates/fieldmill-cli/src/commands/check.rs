@@ -108,7 +108,7 @@ async fn check_input(input: Input, extractor: Arc<Extractor>, sources: &Sources)
     while let Some(row) = rows.next_page(1).await.pop() {
         let problem = match &row {
             InputRow::Bad { refusal, .. } => Some(refusal.failure.message.clone()),
-            InputRow::Job { job, place } => {
+            InputRow::Job { job, place, .. } => {
                 problem_with(job, &extractor, sources).await.map(|problem| format!("{place}: {problem}"))
             }
         };

@@ -8,7 +8,7 @@ use fieldmill_core::shape::Kind;
 use fieldmill_core::{
     Extractor, FieldScore, InputRow, Job, JobResult, MAX_DOCUMENT_BYTES, Miss, Submission, Usage, excerpt, score,
 };
-use fieldmill_tables::{FileError, Input, read_text};
+use fieldmill_tables::{FileError, Input, InputOptions, read_text};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
@@ -109,7 +109,7 @@ fn labelled_job(line: &str, labelled: &Path) -> Result<(Job, Value), String> {
             first = Some(row);
             ControlFlow::Break(())
         };
-        Input::new(&[path], "", Default::default(), None)
+        Input::new(&[path], "", InputOptions { whole_files: true, ..InputOptions::default() }, None)
             .and_then(|input| input.read(keep_first))
             .map_err(|error| error.to_string())?;
         let Some(InputRow::Job { mut job, .. }) = first else { return Err(format!("{name} is not a document")) };

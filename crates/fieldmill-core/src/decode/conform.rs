@@ -9,6 +9,7 @@ use crate::Dialect;
 use crate::json::pointer_step;
 use crate::schema::shape::{Kind, Others, Record, Shape, Shapes};
 use crate::schema::{MAX_NESTING, Matcher};
+use crate::spelling::plain_decimal;
 
 /// Past 2^53 a double no longer says which integer was meant.
 const MAX_EXACT_INTEGER: f64 = 9_007_199_254_740_992.0;
@@ -67,9 +68,21 @@ impl<'a> Conformer<'a> {
         }
         self.nesting += 1;
         let kind = self.matcher.shapes.kind(shape);
-        let conformed = self.follow(kind, value).or_else(|| self.mend(shape, kind, value));
+        let conformed = self
+            .mend_decimal(shape, value)
+            .or_else(|| self.follow(kind, value))
+            .or_else(|| self.mend(shape, kind, value));
         self.nesting -= 1;
         conformed.unwrap_or_else(|| value.clone())
+    }
+
+    /// A decimal that comes as text stays text, so that it keeps every digit, but it loses any other marks.
+    fn mend_decimal(&mut self, shape: &'a Shape, value: &Value) -> Option<Value> {
+        let text =
+            value.as_str().filter(|_| self.licence == Licence::Repair && self.matcher.shapes.is_decimal(shape))?;
+        let mended = scalar::decimal(text, false).filter(|_| plain_decimal(text).is_none())?;
+        self.note(RepairKind::NumberFromText);
+        Some(mended.into())
     }
 
     /// `None` when the value is not of the kind.

@@ -1,11 +1,12 @@
 //! A JSON parser that forgives spelling and never guesses structure.
 //!
-//! It closes no bracket and no string. It refuses what standard parsers get wrong in silence: a key with two
-//! values, and an integer too long to keep.
+//! It closes no bracket and no string. Nor does it lose data in silence as standard parsers do: it refuses a key
+//! with two values, and gives a number that a double would round as text.
 
 use serde_json::{Map, Number, Value};
 
 use super::{RepairKind, admission};
+use crate::spelling::plain_decimal;
 
 /// Below the 128 levels that serde_json reads back, leaving room for the checkpoint around an output.
 const MAX_DEPTH: usize = 100;
@@ -243,22 +244,19 @@ impl<'a> Parser<'a> {
             self.note(RepairKind::Literal);
             format!("{sign}{zero}{}", digits.strip_suffix('.').unwrap_or(digits)).parse().ok()
         });
-        let is_rounded = |number: &Number| match written.strip_suffix(".0") {
-            Some(whole) => {
-                whole.len() > 15
-                    && number
-                        .as_f64()
-                        .is_some_and(|kept| format!("{kept:.0}") != whole && number.to_string() != written)
+        let is_exact = |number: &Number| plain_decimal(&number.to_string()) == plain_decimal(written);
+        match number {
+            // A double holds 15 digits for certain.
+            Some(number) if written.len() <= 15 || is_exact(&number) => Ok(number.into()),
+            Some(_) => {
+                self.note(RepairKind::LongNumber);
+                Ok(written.into())
             }
-            None => !written.contains(['.', 'e', 'E']) && number.is_f64() && written != "-0",
-        };
-        let problem = match number {
-            Some(number) if is_rounded(&number) => "an integer is too long to keep exactly",
-            Some(number) => return Ok(number.into()),
-            None => "not a JSON number",
-        };
-        self.rest = start;
-        Err(problem)
+            None => {
+                self.rest = start;
+                Err("not a JSON number")
+            }
+        }
     }
 
     fn word(&mut self) -> Parse<Value> {

@@ -23,6 +23,9 @@ use crate::{Extractor, Framing, Schema};
 const ENVELOPES: [&str; 10] =
     ["result", "results", "data", "output", "response", "record", "answer", "json", "value", "items"];
 
+const LONG_NUMBER: &str =
+    "A number is too long to keep exactly, so it was read as text. Only a field that takes text can hold it.";
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Decoded {
     pub output: Value,
@@ -60,6 +63,8 @@ pub enum RepairKind {
     EnumSpelling,
     NumberFromText,
     BooleanSpelling,
+    /// A number with more digits than a double holds was kept as text.
+    LongNumber,
 }
 
 /// The error is worded for the model: it goes back as the correction.
@@ -69,7 +74,10 @@ pub fn decode(reply: &str, extractor: &Extractor, framing: &Framing) -> Result<D
     let mut decoded = match schema {
         None if value.is_object() || value.is_array() => Decoded { output: value, repairs: Vec::new() },
         None => return Err("it is not a JSON object".into()),
-        Some(schema) if extractor.definition().strict_mode => fit(&value, schema, framing)?,
+        Some(schema) if extractor.definition().strict_mode => fit(&value, schema, framing).map_err(|complaint| {
+            let is_long = syntax.contains(&RepairKind::LongNumber);
+            if is_long { format!("{complaint}\n{LONG_NUMBER}") } else { complaint }
+        })?,
         Some(schema) => read(framing.unwrap(schema, &value).unwrap_or(&value), schema, framing, Licence::Translate),
     };
     decoded.repairs.splice(..0, syntax.into_iter().map(|kind| Repair { kind, path: String::new() }));
@@ -89,7 +97,9 @@ fn read(value: &Value, schema: &Schema, framing: &Framing, licence: Licence) -> 
 fn fit(reply: &Value, schema: &Schema, framing: &Framing) -> Result<Decoded, String> {
     let doubt = |decoded: &Decoded| match misses_every_field(schema, &decoded.output) {
         true => Some("it has none of the schema's fields at its top level".into()),
-        false => stray::doubt(schema.shapes(), &schema.shapes().root, &decoded.output),
+        false => stray::doubt(schema.shapes(), &schema.shapes().root, &decoded.output).or_else(|| {
+            Some(format!("it does not fit the schema:{}", list_problems(&schema.decimal_problems(&decoded.output)?)))
+        }),
     };
     let accepts = |decoded: &Decoded| schema.is_valid(&decoded.output) && doubt(decoded).is_none();
     let unwrapped = framing.unwrap(schema, reply);

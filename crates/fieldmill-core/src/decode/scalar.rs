@@ -5,8 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::{Number, Value};
 
-const CURRENCIES: [&str; 17] =
-    ["$", "€", "£", "¥", "₹", "USD", "EUR", "GBP", "CHF", "JPY", "CAD", "AUD", "INR", "SEK", "NOK", "DKK", "PLN"];
+use crate::spelling::{AsciiDigits, CurrencyMark, exact_number};
 
 /// Whole digits, plain or in groups, then an optional fraction.
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
@@ -15,14 +14,32 @@ static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!("^([-+−]?)([0-9]+|{})(?:([.,])([0-9]+))?$", grouped.join("|"))).expect("the pattern is valid")
 });
 
-/// `None` unless every convention gives the same number: "1,234" and "1.234" have two readings, "2,34" has one.
 pub(super) fn number(text: &str, is_integer: bool) -> Option<Number> {
-    let mut text = text.trim();
+    exact_number(&decimal(text, is_integer)?).filter(|number| !is_integer || !number.is_f64())
+}
+
+/// The number with a decimal point and no other mark, and with every digit that `text` has.
+/// `None` unless every convention gives the same number: "1,234" and "1.234" have two readings, "2,34" has one.
+pub(super) fn decimal(text: &str, is_integer: bool) -> Option<String> {
+    let digits = AsciiDigits::new(text);
+    let mut text = digits.text.trim();
+    let mut outer_sign = "";
     // An integer beside a currency may be meant in cents.
-    if !is_integer
-        && let Some(bare) = CURRENCIES.iter().find_map(|sign| text.strip_prefix(sign).or(text.strip_suffix(sign)))
-    {
-        text = bare.trim();
+    if !is_integer {
+        let (before, rest) = text.split_at(text.find(|c: char| c.is_ascii_digit())?);
+        let (number, after) = rest.split_at(rest.rfind(|c: char| c.is_ascii_digit())? + 1);
+        let signed_number = &text[before.trim_end_matches(['-', '−', '+']).len()..before.len() + number.len()];
+        match CurrencyMark::ending(before.trim_end_matches(['-', '−', '+']).trim_end()) {
+            Some((sign, _))
+                if after.is_empty() && (sign.is_empty() || (["-", "−"].contains(&sign) && signed_number == number)) =>
+            {
+                (outer_sign, text) = (sign, signed_number);
+            }
+            _ if CurrencyMark::starting(after.trim_start()).is_some_and(|(_, rest)| rest.is_empty()) => {
+                text = &text[..before.len() + number.len()];
+            }
+            _ => {}
+        }
     }
     let parts = NUMBER.captures(text)?;
     let (whole, fraction) = (&parts[2], parts.get(4).map_or("", |digits| digits.as_str()));
@@ -31,12 +48,8 @@ pub(super) fn number(text: &str, is_integer: bool) -> Option<Number> {
         return None;
     }
     let digits: String = whole.chars().filter(char::is_ascii_digit).collect();
-    let sign = if matches!(&parts[1], "-" | "−") { "-" } else { "" };
-    if fraction.is_empty() || (is_integer && fraction.bytes().all(|digit| digit == b'0')) {
-        return format!("{sign}{digits}").parse::<i64>().ok().map(Number::from);
-    }
-    let is_exact = digits.trim_start_matches('0').len() + fraction.len() <= f64::DIGITS as usize;
-    format!("{sign}{digits}.{fraction}").parse().ok().filter(|_| is_exact && !is_integer).and_then(Number::from_f64)
+    let sign = if matches!(&parts[1], "-" | "−") || !outer_sign.is_empty() { "-" } else { "" };
+    Some(format!("{sign}{digits}{}{fraction}", if fraction.is_empty() { "" } else { "." }))
 }
 
 pub(super) fn boolean(value: &Value) -> Option<bool> {

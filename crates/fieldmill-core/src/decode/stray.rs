@@ -3,6 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::scalar::key_spelling;
+use crate::excerpt;
 use crate::schema::fitting_branch;
 use crate::shape::{Kind, Others, Record, Shape, Shapes};
 
@@ -27,9 +28,10 @@ const COMMENTARY: [&str; 5] = ["confidence", "confidencescore", "reasoning", "ex
 /// Why the first unnamed key that puts `value` in doubt does so.
 pub(super) fn doubt(shapes: &Shapes, shape: &Shape, value: &Value) -> Option<String> {
     match (shapes.kind(shape), value) {
-        (Kind::Union(branches), Value::Object(_) | Value::Array(_)) => {
-            doubt(shapes, fitting_branch(shapes, branches, value)?, value)
-        }
+        (Kind::Union(branches), Value::Object(_) | Value::Array(_)) => match fitting_branch(shapes, branches, value) {
+            Some(branch) => doubt(shapes, branch, value),
+            None => missing_tag(shapes, shape, value),
+        },
         (Kind::List(shape), Value::Array(items)) => items.iter().find_map(|item| doubt(shapes, shape, item)),
         (kind, Value::Object(members)) => members.iter().find_map(|(key, value)| match (kind.member(key), kind) {
             (Some(shape), _) => doubt(shapes, shape, value),
@@ -40,6 +42,16 @@ pub(super) fn doubt(shapes: &Shapes, shape: &Shape, value: &Value) -> Option<Str
         }),
         _ => None,
     }
+}
+
+/// A schema may give a union's tag a default, but a program that reads the record needs the tag to pick the default.
+fn missing_tag(shapes: &Shapes, union: &Shape, value: &Value) -> Option<String> {
+    let mut fields = shapes.alternatives(union).into_iter().flat_map(|kind| match kind {
+        Kind::Record(record) => &record.fields[..],
+        _ => &[],
+    });
+    let tag = fields.find(|field| field.is_tag && value.is_object() && value.get(&field.name).is_none())?;
+    Some(format!("{} lacks `{}`, which tells what it is", excerpt(&value.to_string(), 120), tag.name))
 }
 
 fn objection(record: &Record, members: &Map<String, Value>, key: &str) -> Option<String> {

@@ -195,6 +195,11 @@ impl Extractor {
         })
     }
 
+    /// Whether it is written for a JSON `input` with certain fields.
+    pub fn reads_input_fields(&self) -> bool {
+        self.input_schema().is_some() || self.template.reads_input_fields()
+    }
+
     pub(crate) fn guidance(&self) -> &'static str {
         self.guidance
     }
@@ -214,6 +219,8 @@ impl Extractor {
 
     /// In a listing the rules are about each item.
     pub(crate) fn broken_rules(&self, output: &Value, job: &Job) -> Vec<Problem> {
+        let output =
+            &*self.output_schema().map_or(Cow::Borrowed(output), |schema| schema.with_decimals_as_numbers(output));
         match output.as_array().filter(|_| self.definition.page.is_multiple()) {
             Some(items) => {
                 self.rules.problems(items.iter().enumerate().map(|(at, item)| (format!("/{at}"), item)), job)

@@ -41,6 +41,10 @@ impl Template {
         !self.placeholders.is_empty()
     }
 
+    pub fn reads_input_fields(&self) -> bool {
+        self.placeholders.iter().any(|(_, path)| path.starts_with("input."))
+    }
+
     pub fn render(&self, job: &Job) -> Result<Cow<'_, str>, String> {
         if !self.has_placeholders() {
             return Ok(Cow::Borrowed(&self.text));

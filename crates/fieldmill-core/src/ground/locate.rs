@@ -5,13 +5,14 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use jiff::civil::Date;
 use regex::Regex;
 use serde_json::Value;
-use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
-use crate::spelling::{WrittenNumber, find_dates, find_numbers, is_unspaced};
+use super::fold::Folded;
+use crate::spelling::{
+    AsciiDigits, DateParts, Sign, WrittenNumber, find_dates, find_numbers, is_unspaced, plain_decimal, spellings_of,
+};
 
 /// How much a string may differ from the document.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,6 +24,8 @@ pub(crate) enum Spelling {
     Address,
     /// Punctuation too.
     Phone,
+    /// It is a number, and may be written as any other is.
+    Decimal,
 }
 
 static CLOCK: LazyLock<Regex> = LazyLock::new(|| {
@@ -31,6 +34,9 @@ static CLOCK: LazyLock<Regex> = LazyLock::new(|| {
 });
 /// A telephone number with fewer digits may be only the start of one.
 const WHOLE_PHONE_DIGITS: usize = 10;
+/// Hebrew and Arabic write "and", "in", "to" and "the" as letters before a word, up to three at once.
+const PREFIX_LETTERS: &str = "ובכלמשה وفبكلا";
+const MAX_PREFIX_LETTERS: usize = 3;
 
 type Places<K> = HashMap<K, Vec<Range<usize>>>;
 
@@ -39,44 +45,10 @@ pub(crate) struct Locator<'a> {
     text: &'a str,
     folded: OnceCell<Folded>,
     alphanumeric: OnceCell<Folded>,
-    numbers: OnceCell<Places<String>>,
-    dates: OnceCell<Places<Date>>,
-}
-
-/// A text in lower case without some of its characters, and where each of its bytes was.
-struct Folded {
-    text: String,
-    origins: Vec<u32>,
-}
-
-/// Gives `keep` each character that stays, with where it was.
-fn fold(text: &str, keeps_marks: bool, mut keep: impl FnMut(usize, char)) {
-    let kept = text.char_indices().filter(move |(_, c)| {
-        c.is_alphanumeric()
-            || (keeps_marks && !c.is_whitespace() && !matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}'))
-            || (!c.is_ascii() && is_combining_mark(*c))
-    });
-    for (at, c) in kept {
-        match c {
-            '‘' | '’' | '`' => keep(at, '\''),
-            '“' | '”' | '„' => keep(at, '"'),
-            '‐'..='―' | '−' => keep(at, '-'),
-            c if c.is_ascii() => keep(at, c.to_ascii_lowercase()),
-            // An accent may be part of its letter or follow it.
-            c => c.to_lowercase().nfd().for_each(|c| keep(at, c)),
-        }
-    }
-}
-
-impl Folded {
-    fn new(text: &str, keeps_marks: bool) -> Self {
-        let mut folded = Self { text: String::with_capacity(text.len()), origins: Vec::with_capacity(text.len()) };
-        fold(text, keeps_marks, |at, c| {
-            folded.text.push(c);
-            folded.origins.resize(folded.text.len(), at as u32);
-        });
-        folded
-    }
+    digits: OnceCell<AsciiDigits<'a>>,
+    /// By whether it is negative, and its plain digits.
+    numbers: OnceCell<Places<(bool, String)>>,
+    dates: OnceCell<Places<DateParts>>,
 }
 
 impl<'a> Locator<'a> {
@@ -85,6 +57,7 @@ impl<'a> Locator<'a> {
             text,
             folded: OnceCell::new(),
             alphanumeric: OnceCell::new(),
+            digits: OnceCell::new(),
             numbers: OnceCell::new(),
             dates: OnceCell::new(),
         }
@@ -96,10 +69,15 @@ impl<'a> Locator<'a> {
         first_from(from).or_else(|| if from > 0 { first_from(0) } else { None })
     }
 
+    /// Every place at or after `from`.
+    pub fn all(&self, value: &Value, spelling: Spelling, from: usize) -> impl Iterator<Item = Range<usize>> {
+        let next = move |from| self.find_from(value, spelling, from);
+        std::iter::successors(next(from), move |last| next(last.end))
+    }
+
     /// Counts no further than `most`.
     pub fn count(&self, value: &Value, most: usize) -> usize {
-        let next = |from| self.find_from(value, Spelling::Text, from);
-        std::iter::successors(next(0), |last| next(last.end)).take(most).count()
+        self.all(value, Spelling::Text, 0).take(most).count()
     }
 
     pub fn find_from(&self, value: &Value, spelling: Spelling, from: usize) -> Option<Range<usize>> {
@@ -107,20 +85,22 @@ impl<'a> Locator<'a> {
             let places = places?;
             places.get(places.partition_point(|place| place.start < from)).cloned()
         };
-        // A sign is written in too many ways to check: "(5.00)", "5.00-", "credit".
-        let number = |digits: &str| first(self.numbers().get(digits.trim_start_matches('-')));
+        let number = |written: &str| plain_decimal(written).and_then(|plain| first(self.numbers().get(&plain)));
         let text = match value {
-            Value::Number(real) if real.is_f64() => return number(&real.as_f64()?.to_string()),
-            Value::Number(whole) => return number(&whole.to_string()),
+            Value::Number(written) => return number(&written.to_string()),
             Value::String(text) => text.trim(),
             _ => return None,
         };
+        if spelling == Spelling::Decimal {
+            return number(text);
+        }
         let as_date = || {
             let (date, time) = text.split_once('T').unwrap_or((text, ""));
             let date = date.parse().ok().filter(|_| text.contains('-'))?;
-            first(self.dates().get(&date)).filter(|_| self.has_time(time))
+            let places = spellings_of(date).filter_map(|parts| first(self.dates().get(&parts)));
+            places.min_by_key(|place| place.start).filter(|_| self.has_time(time))
         };
-        let as_amount = || number(&text.parse::<f64>().ok().filter(|_| text.contains('.'))?.to_string());
+        let as_amount = || number(Some(text).filter(|text| text.contains('.'))?);
         // Models complete `example.org` to a URL.
         let as_host = || {
             let rest = text.strip_prefix("https://").or(text.strip_prefix("http://"))?;
@@ -132,39 +112,48 @@ impl<'a> Locator<'a> {
     fn find_text(&self, wanted: &str, spelling: Spelling, from: usize) -> Option<Range<usize>> {
         let keeps_marks = spelling != Spelling::Phone;
         let index = if keeps_marks { &self.folded } else { &self.alphanumeric };
-        let Folded { text, origins } = index.get_or_init(|| Folded::new(self.text, keeps_marks));
-        let wanted = Folded::new(wanted, keeps_marks).text;
-        let (step, finder) = (wanted.chars().next()?.len_utf8(), memchr::memmem::Finder::new(&wanted));
-        let mut skipped = origins.partition_point(|origin| (*origin as usize) < from);
+        let (folded, sought) =
+            (index.get_or_init(|| Folded::new(self.text, keeps_marks)), Folded::new(wanted, keeps_marks));
+        let Some(opening) = sought.text.chars().next() else {
+            let at = from + self.text.get(from..)?.find(wanted).filter(|_| !wanted.is_empty())?;
+            return Some(at..at + wanted.len());
+        };
+        let finder = memchr::memmem::Finder::new(&sought.text);
+        let mut skipped = folded.origins.partition_point(|origin| (*origin as usize) < from);
         loop {
-            let at = skipped + finder.find(&text.as_bytes()[skipped..])?;
-            let last = origins[at + wanted.len() - 1] as usize;
-            let range = origins[at] as usize..self.text.ceil_char_boundary(last + 1);
+            let at = skipped + finder.find(&folded.text.as_bytes()[skipped..])?;
+            skipped = at + opening.len_utf8();
+            let Some((first, last)) = folded.with_hyphens_of(&sought, at) else { continue };
+            let range = first..self.text.ceil_char_boundary(last + 1);
             let (before, inside, after) =
                 (&self.text[..range.start], &self.text[range.clone()], &self.text[range.end..]);
-            if !text[at + wanted.len()..].starts_with(is_combining_mark)
-                && !goes_on(inside.chars().next(), before.chars().rev(), spelling)
+            if !folded.text[at + sought.text.len()..].starts_with(is_combining_mark)
+                && !goes_on(inside.chars().next(), without_prefixes(before).chars().rev(), spelling)
                 && !goes_on(inside.chars().next_back(), after.chars(), spelling)
                 && !has_more_digits(inside, after, spelling)
+                && !lacks_minus(before, inside)
             {
                 return Some(range);
             }
-            skipped = at + step;
         }
     }
 
-    fn numbers(&self) -> &Places<String> {
+    fn digits(&self) -> &AsciiDigits<'a> {
+        self.digits.get_or_init(|| AsciiDigits::new(self.text))
+    }
+
+    fn numbers(&self) -> &Places<(bool, String)> {
         self.numbers.get_or_init(|| {
-            let mut places = Places::new();
-            let numbers: Vec<WrittenNumber> = find_numbers(self.text).collect();
-            let mark = decimal_mark(self.text, &numbers);
-            for WrittenNumber { range, with_decimal_point: point, with_decimal_comma: comma } in numbers {
-                let readings = match mark {
-                    Some('.') => [point.or(comma), None],
-                    Some(_) => [comma.or(point), None],
-                    None => [point, comma],
-                };
-                add_number(&mut places, self.text, range, readings);
+            let (digits, mut places) = (self.digits(), Places::new());
+            let mut numbers: Vec<WrittenNumber> = find_numbers(&digits.text).collect();
+            let mark = decimal_mark(&digits.text, &numbers);
+            for number in &mut numbers {
+                match mark {
+                    Some('.') if number.with_decimal_point.is_some() => number.with_decimal_comma = None,
+                    Some(',') if number.with_decimal_comma.is_some() => number.with_decimal_point = None,
+                    _ => {}
+                }
+                add_number(&mut places, digits, number);
             }
             places
         })
@@ -178,15 +167,15 @@ impl<'a> Locator<'a> {
             let written = |group| number(clock.get(group).map(|digits| digits.as_str()));
             written(1).map(|hour| hour % 12) == hour.map(|hour| hour % 12) && written(2) == minute
         };
-        (hour, minute) == (Some(0), Some(0)) || CLOCK.captures_iter(self.text).any(is_it)
+        (hour, minute) == (Some(0), Some(0)) || CLOCK.captures_iter(&self.digits().text).any(is_it)
     }
 
-    fn dates(&self) -> &Places<Date> {
+    fn dates(&self) -> &Places<DateParts> {
         self.dates.get_or_init(|| {
-            let mut places: Places<Date> = Places::new();
-            for found in find_dates(self.text) {
-                for date in [found.date].into_iter().chain(found.other) {
-                    places.entry(date).or_default().push(found.range.clone());
+            let (digits, mut places) = (self.digits(), Places::new());
+            for found in find_dates(&digits.text) {
+                for parts in found.readings() {
+                    places.entry(parts).or_default().push(digits.in_original(found.range.clone()));
                 }
             }
             places
@@ -212,24 +201,51 @@ fn has_more_digits(inside: &str, after: &str, spelling: Spelling) -> bool {
     inside.ends_with(is_digit) && after.strip_prefix(joints).is_some_and(|rest| rest.starts_with(is_digit))
 }
 
+/// Whether `inside` is an amount, and only the part of it that follows its minus sign.
+fn lacks_minus(before: &str, inside: &str) -> bool {
+    let is_amount = inside.contains(['.', ',']) && inside.chars().all(|c| c.is_ascii_digit() || ".,'".contains(c));
+    let near = || format!("{}{inside}", &before[before.ceil_char_boundary(before.len().saturating_sub(20))..]);
+    is_amount && find_numbers(&near()).last().is_some_and(|number| number.sign == Sign::Negative)
+}
+
+/// `before` without the letters that only prefix the word after it.
+fn without_prefixes(before: &str) -> &str {
+    let rest = before.trim_end_matches(|c: char| !c.is_ascii() && PREFIX_LETTERS.contains(c));
+    if before[rest.len()..].chars().count() <= MAX_PREFIX_LETTERS { rest } else { before }
+}
+
 /// "2 100.00" may be two columns of a table, and "1,20,3" three fields of a row.
-fn add_number(places: &mut Places<String>, text: &str, range: Range<usize>, readings: [Option<String>; 2]) {
-    let written = &text[range.clone()];
-    let is_unreadable = readings.iter().all(Option::is_none);
+fn add_number(places: &mut Places<(bool, String)>, digits: &AsciiDigits<'_>, number: &WrittenNumber) {
+    let (written, range) = (&digits.text[number.range.clone()], digits.in_original(number.range.clone()));
+    let readings = [&number.with_decimal_point, &number.with_decimal_comma];
     for reading in readings.into_iter().flatten() {
-        let known = places.entry(reading).or_default();
-        known.extend((known.last() != Some(&range)).then(|| range.clone()));
+        let signs: &[bool] = match number.sign {
+            _ if reading == "0" => &[false],
+            Sign::Positive => &[false],
+            Sign::Negative => &[true],
+            Sign::Unclear => &[false, true],
+        };
+        for is_negative in signs {
+            let known = places.entry((*is_negative, reading.clone())).or_default();
+            if known.last() != Some(&range) {
+                known.push(range.clone());
+            }
+        }
     }
+    let is_unreadable = readings.iter().all(|reading| reading.is_none());
     let Some(mark) =
         [' ', ',', '.'].into_iter().find(|mark| written.contains(*mark) && (*mark == ' ' || is_unreadable))
     else {
         return;
     };
-    let mut start = range.start;
+    let mut start = number.range.start;
     for piece in written.split(mark) {
-        for number in find_numbers(piece) {
-            let within = start + number.range.start..start + number.range.end;
-            add_number(places, text, within, [number.with_decimal_point, number.with_decimal_comma]);
+        for mut inner in find_numbers(piece) {
+            inner.range = start + inner.range.start..start + inner.range.end;
+            // A minus before the whole belongs to its first piece, and one after it to its last.
+            let is_signed = inner.range.start == number.range.start || digits.text[inner.range.end..].starts_with('-');
+            inner.sign = if is_signed { number.sign } else { Sign::Positive };
+            add_number(places, digits, &inner);
         }
         start += piece.len() + 1;
     }

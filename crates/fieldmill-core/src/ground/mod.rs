@@ -1,5 +1,8 @@
 //! Checking a record's values against the document that they are said to come from.
 
+mod control;
+mod fold;
+mod label;
 mod locate;
 
 use std::collections::BTreeMap;
@@ -9,6 +12,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub(crate) use control::{control_problems, has_control_characters};
+use label::Label;
 pub(crate) use locate::{Locator, Spelling};
 
 use crate::json::pointer_step;
@@ -16,6 +21,9 @@ use crate::schema::fitting_branch;
 use crate::schema::shape::{Kind, Shape, Shapes};
 use crate::spelling::name_words;
 use crate::{Material, Problem, Schema, excerpt};
+
+/// Of a value's places, only so many are compared by their labels.
+const MAX_CANDIDATES: usize = 1000;
 
 /// Where a value stands in the text that the model read, in Unicode characters.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -31,11 +39,15 @@ pub struct Span {
 /// One string or number of a record.
 pub(crate) struct Leaf<'a> {
     pub path: String,
-    value: &'a Value,
+    pub value: &'a Value,
     /// What `x-grounded` says, here or further up.
     must_be_found: Option<bool>,
     /// For a value that can only be copied, never worked out.
     copied_as: Option<Spelling>,
+    is_decimal: bool,
+    /// Those of the field that it stands in.
+    name: &'a str,
+    description: Option<&'a str>,
 }
 
 /// How a string of this name or format is copied, if it is that kind of value.
@@ -61,90 +73,118 @@ pub(crate) fn has_checked_fields(shapes: &Shapes) -> bool {
     shapes.any(|name, shape| shape.grounded == Some(true) || copied_as(name, shapes.format(shape)).is_some())
 }
 
-pub(crate) fn leaves<'a>(schema: Option<&Schema>, output: &'a Value) -> Vec<Leaf<'a>> {
-    let untyped = Shapes::new(&Value::Bool(true));
-    let shapes = schema.map_or(&untyped, Schema::shapes);
+pub(crate) fn leaves<'a>(schema: Option<&'a Schema>, output: &'a Value) -> Vec<Leaf<'a>> {
+    let root = Leaf {
+        path: String::new(),
+        value: output,
+        must_be_found: None,
+        copied_as: None,
+        is_decimal: false,
+        name: "",
+        description: None,
+    };
     let mut leaves = Vec::new();
-    collect(
-        shapes,
-        &shapes.root,
-        "",
-        Leaf { path: String::new(), value: output, must_be_found: None, copied_as: None },
-        &mut leaves,
-    );
+    collect(schema.map(|schema| (schema.shapes(), &schema.shapes().root)), root, &mut leaves);
     leaves
 }
 
-fn collect<'a>(shapes: &Shapes, shape: &Shape, name: &str, mut at: Leaf<'a>, leaves: &mut Vec<Leaf<'a>>) {
-    at.must_be_found = shape.grounded.or(shapes.resolved(shape).grounded).or(at.must_be_found);
-    let (any, kind) = (Shape::default(), shapes.kind(shape));
-    let inner = |step: String, value| Leaf { path: format!("{}{step}", at.path), value, ..at };
+/// `outline` is the schema's shapes with the one for this place. It is `None` where the schema says nothing.
+fn collect<'a>(outline: Option<(&'a Shapes, &'a Shape)>, mut at: Leaf<'a>, leaves: &mut Vec<Leaf<'a>>) {
+    if let Some((shapes, shape)) = outline {
+        at.must_be_found = shape.grounded.or(shapes.resolved(shape).grounded).or(at.must_be_found);
+        at.is_decimal |= shapes.is_decimal(shape);
+        at.description = shape.description.as_deref().or(at.description);
+    }
+    let kind = outline.map_or(&Kind::Any, |(shapes, shape)| shapes.kind(shape));
+    let within = |shape: Option<&'a Shape>| outline.map(|(shapes, _)| shapes).zip(shape);
     match (kind, at.value) {
         (Kind::Union(branches), value) => {
-            collect(shapes, fitting_branch(shapes, branches, value).unwrap_or(&any), name, at, leaves)
+            let branch = outline.and_then(|(shapes, _)| fitting_branch(shapes, branches, value));
+            collect(within(branch), at, leaves)
         }
         // The model chooses these; it does not copy them.
         (Kind::Enum(_), _) | (_, Value::Null | Value::Bool(_)) => {}
-        (_, Value::Array(items)) => items.iter().enumerate().for_each(|(index, item)| {
-            let shape = if let Kind::List(shape) = kind { shape } else { &any };
-            collect(shapes, shape, name, inner(format!("/{index}"), item), leaves);
-        }),
-        (_, Value::Object(members)) => members.iter().for_each(|(key, member)| {
-            collect(shapes, kind.member(key).unwrap_or(&any), key, inner(pointer_step(key), member), leaves);
-        }),
+        (_, Value::Array(items)) => {
+            let shape = if let Kind::List(shape) = kind { Some(&**shape) } else { None };
+            for (index, value) in items.iter().enumerate() {
+                collect(within(shape), Leaf { path: format!("{}/{index}", at.path), value, ..at }, leaves);
+            }
+        }
+        (_, Value::Object(members)) => {
+            for (name, value) in members {
+                let path = format!("{}{}", at.path, pointer_step(name));
+                collect(within(kind.member(name)), Leaf { path, value, name, description: None, ..at }, leaves);
+            }
+        }
         (_, Value::String(text)) if text.trim().is_empty() => {}
-        (_, Value::String(_)) => leaves.push(Leaf { copied_as: copied_as(name, shapes.format(shape)), ..at }),
-        (_, Value::Number(_)) => leaves.push(at),
+        (_, Value::String(_)) if !at.is_decimal => {
+            let format = outline.and_then(|(shapes, shape)| shapes.format(shape));
+            leaves.push(Leaf { copied_as: copied_as(at.name, format), ..at })
+        }
+        (_, Value::String(_) | Value::Number(_)) => leaves.push(at),
     }
 }
 
 impl Leaf<'_> {
-    fn find(&self, locator: &Locator<'_>, from: usize) -> Option<Range<usize>> {
-        locator.find(self.value, self.copied_as.unwrap_or_default(), from)
+    fn spelling(&self) -> Spelling {
+        if self.is_decimal { Spelling::Decimal } else { self.copied_as.unwrap_or_default() }
+    }
+
+    fn is_in(&self, locator: &Locator<'_>) -> bool {
+        locator.find_from(self.value, self.spelling(), 0).is_some()
     }
 }
 
-/// Each leaf with its place. A search goes on from the last place, so the rows of a table find their own values.
-fn places<'a, 'l>(leaves: impl Iterator<Item = &'l Leaf<'a>>, text: &str) -> Vec<(&'l Leaf<'a>, Option<Range<usize>>)> {
-    let (locator, mut last) = (Locator::new(text), 0..0);
-    let (mut parent, mut row_start) = ("", 0);
-    let place = |leaf: &'l Leaf<'a>| {
+/// Each leaf that is found, with its place. A value outside any list takes the place beside its label. In a list,
+/// the search goes on from the last place, so the rows of a table find their own values.
+fn places<'a, 'l>(leaves: &'l [Leaf<'a>], text: &str) -> Vec<(&'l Leaf<'a>, Range<usize>)> {
+    let (locator, mut places) = (Locator::new(text), Vec::new());
+    let (mut parent, mut row_start, mut last_end) = ("", 0, 0);
+    for leaf in leaves {
         let own_parent = leaf.path.rsplit_once('/').map_or("", |(parent, _)| parent);
         if std::mem::replace(&mut parent, own_parent) != own_parent {
-            row_start = last.end;
+            row_start = last_end;
         }
         let is_in_list = leaf.path.split('/').any(|step| step.parse::<usize>().is_ok());
-        let found = leaf.find(&locator, if is_in_list { row_start } else { 0 });
-        last = found.clone().filter(|_| is_in_list).unwrap_or(last.clone());
-        (leaf, found)
-    };
-    leaves.map(place).collect()
+        let found = if is_in_list {
+            locator.find(leaf.value, leaf.spelling(), row_start).inspect(|place| last_end = place.end)
+        } else {
+            let candidates = locator.all(leaf.value, leaf.spelling(), 0).take(MAX_CANDIDATES);
+            Label::new(leaf.name, leaf.description).best(text, candidates)
+        };
+        if let Some(place) = found {
+            places.push((leaf, place));
+        }
+    }
+    places
 }
 
 /// The values under `x-grounded: true` that `text` does not support.
 pub(crate) fn problems(leaves: &[Leaf<'_>], text: &str) -> Vec<Problem> {
-    let unsupported = places(leaves.iter().filter(|leaf| leaf.must_be_found == Some(true)), text);
-    let problem = |leaf: &Leaf<'_>| Problem {
-        path: leaf.path.clone(),
-        reason: format!(
-            "{} is not in the document; copy it as it is written there",
-            excerpt(&leaf.value.to_string(), 120)
-        ),
+    let locator = Locator::new(text);
+    let problem = |leaf: &Leaf<'_>| {
+        let written = leaf.value.as_str().map_or_else(|| leaf.value.to_string(), str::to_owned);
+        let negated = written.strip_prefix('-').map_or_else(|| format!("-{written}"), str::to_owned);
+        let advice = match locator.find_from(&negated.into(), Spelling::Decimal, 0) {
+            Some(_) => "the document has it only with the other sign",
+            None => "copy it as it is written there",
+        };
+        let reason = format!("{} is not in the document; {advice}", excerpt(&leaf.value.to_string(), 120));
+        Problem { path: leaf.path.clone(), reason }
     };
-    unsupported.into_iter().filter(|(_, place)| place.is_none()).map(|(leaf, _)| problem(leaf)).collect()
+    leaves.iter().filter(|leaf| leaf.must_be_found == Some(true) && !leaf.is_in(&locator)).map(problem).collect()
 }
 
 /// The paths of the copied values that `text` lacks.
 pub(crate) fn ungrounded(leaves: &[Leaf<'_>], text: &str) -> Vec<String> {
+    let locator = Locator::new(text);
     let is_checked = |leaf: &&Leaf<'_>| leaf.must_be_found.unwrap_or(leaf.copied_as.is_some());
-    let missing = places(leaves.iter().filter(is_checked), text).into_iter().filter(|(_, place)| place.is_none());
-    missing.map(|(leaf, _)| leaf.path.clone()).collect()
+    leaves.iter().filter(is_checked).filter(|leaf| !leaf.is_in(&locator)).map(|leaf| leaf.path.clone()).collect()
 }
 
 /// `text` is the material's, or stands for it byte for byte.
 pub(crate) fn spans(leaves: &[Leaf<'_>], text: &str, material: &Material<'_>) -> BTreeMap<String, Span> {
-    let mut found: Vec<_> =
-        places(leaves.iter(), text).into_iter().filter_map(|(leaf, at)| Some((leaf, at?))).collect();
+    let mut found = places(leaves, text);
     found.sort_by_key(|(_, range)| range.start);
     let (mut byte, mut start) = (0, 0);
     let span = |(leaf, range): (&Leaf<'_>, Range<usize>)| {

@@ -34,6 +34,7 @@ impl Run<'_> {
     /// Takes in a reply that fits what was `asked`. The error goes back to the model.
     pub(super) fn accept(&mut self, decoded: Decoded, asked: &Extractor, now: Timestamp) -> Result<(), String> {
         let Decoded { output, repairs } = decoded;
+        self.check_control_characters(&output, asked)?;
         if let Some(merged) = &self.merged {
             let mut whole = merged.output.clone();
             for Dispute { path, .. } in &merged.disputes {
@@ -144,12 +145,33 @@ impl Run<'_> {
         as_correction(&problems)
     }
 
+    fn check_control_characters(&self, output: &Value, asked: &Extractor) -> Result<(), String> {
+        if !self.extractor.definition().strict_mode || !ground::has_control_characters(output) {
+            return Ok(());
+        }
+        let leaves = ground::leaves(asked.output_schema(), output);
+        // The text of a JSON input has escapes where its strings have the characters.
+        let document: Cow<'_, str> = match &self.job.document {
+            Document::Input(input) => {
+                let input = input.to_value();
+                ground::leaves(None, &input)
+                    .iter()
+                    .filter_map(|leaf| leaf.value.as_str())
+                    .collect::<Vec<_>>()
+                    .join("\n")
+                    .into()
+            }
+            _ => (&*self.material.text).into(),
+        };
+        as_correction(&ground::control_problems(&leaves, &document))
+    }
+
     fn checks_grounding(&self) -> bool {
         self.extractor.has_checked_fields() && self.extractor.definition().strict_mode
     }
 
     /// What the page declared need not stand in its text.
-    fn model_leaves<'v>(&self, output: &'v Value) -> Vec<ground::Leaf<'v>> {
+    fn model_leaves<'v>(&'v self, output: &'v Value) -> Vec<ground::Leaf<'v>> {
         let mut leaves = ground::leaves(self.extractor.output_schema(), output);
         leaves.retain(|leaf| self.declared().is_none_or(|declared| declared.output.pointer(&leaf.path).is_none()));
         leaves

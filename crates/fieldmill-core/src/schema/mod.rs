@@ -1,5 +1,7 @@
 //! Users' JSON Schemas: checked once, validated against, and translated for providers.
 
+mod comments;
+mod decimals;
 pub(crate) mod derive;
 mod dialect;
 mod framing;
@@ -7,9 +9,11 @@ mod limits;
 mod matcher;
 pub mod shape;
 mod shorthand;
+mod tags;
 
 use std::fmt::Write;
 
+use jiff::civil::{Date, Time};
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{PatternOptions, ValidationError, Validator};
 use serde_json::Value;
@@ -54,19 +58,21 @@ pub struct Schema {
     source: Value,
     validator: Validator,
     shapes: Shapes,
+    has_decimals: bool,
 }
 
 impl Schema {
     /// Takes JSON Schema, drafts 4 to 2020-12, or the field shorthand.
     pub fn new(written: Value) -> Result<Self, SchemaError> {
         limits::check_depth(&written)?;
-        let source = shorthand::expand(written)?;
+        let source = shorthand::expand(comments::without_comments(written))?;
         limits::check_references(&source)?;
         let validator = compile(&source).map_err(|error| {
             let Problem { path, reason } = describe(&error);
             SchemaError::new(&path, format!("not valid JSON Schema: {reason}"))
         })?;
-        Ok(Self { shapes: Shapes::new(&source), source, validator })
+        let shapes = Shapes::new(&source);
+        Ok(Self { has_decimals: shapes.any(|_, shape| shape.is_decimal), shapes, source, validator })
     }
 
     pub fn source(&self) -> &Value {
@@ -99,6 +105,8 @@ fn compile(source: &Value) -> Result<Validator, ValidationError<'static>> {
         jsonschema::options()
             .offline()
             .should_validate_formats(true)
+            .with_format("date-time-local", |text: &str| is_local("date-time", text))
+            .with_format("time-local", |text: &str| is_local("time", text))
             .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(MAX_BACKTRACKS))
     };
     options().build(source).or_else(|error| {
@@ -112,6 +120,20 @@ fn compile(source: &Value) -> Result<Validator, ValidationError<'static>> {
     })
 }
 
+/// Whether `text` would have the format `date-time` or `time`, but for its offset from UTC.
+fn is_local(format: &str, text: &str) -> bool {
+    let time = match format {
+        "date-time" => text
+            .split_once('T')
+            .filter(|(date, _)| date.len() == 10 && date.parse::<Date>().is_ok())
+            .map(|(_, time)| time),
+        "time" => Some(text),
+        _ => None,
+    };
+    let is_plain = |time: &str| time.bytes().all(|byte| byte.is_ascii_digit() || b":.".contains(&byte));
+    time.is_some_and(|time| time.matches(':').count() == 2 && is_plain(time) && time.parse::<Time>().is_ok())
+}
+
 fn describe(error: &ValidationError<'_>) -> Problem {
     Problem { path: error.instance_path().to_string(), reason: excerpt(&reason(error), 2000).into_owned() }
 }
@@ -121,6 +143,14 @@ fn reason(error: &ValidationError<'_>) -> String {
     let value = excerpt(&error.instance().to_string(), 120).into_owned();
     match error.kind() {
         ValidationErrorKind::Enum { options } => format!("{value} is not one of {options}"),
+        ValidationErrorKind::Format { format }
+            if error.instance().as_str().is_some_and(|text| is_local(format, text)) =>
+        {
+            format!(
+                "{value} lacks the offset from UTC that the format {format:?} needs, such as Z or +01:00; add the document's own zone, \
+                 and make none up (a schema takes a time with no zone as \"{format}-local\")"
+            )
+        }
         ValidationErrorKind::AnyOf { context } | ValidationErrorKind::OneOfNotValid { context } => {
             let branches = context.iter().filter_map(|errors| errors.first()).map(|inner| {
                 let deeper = inner.instance_path().as_str().strip_prefix(error.instance_path().as_str());

@@ -61,6 +61,10 @@ pub struct Shape {
     pub grounded: Option<bool>,
     /// `x-selector`.
     pub selector: Option<String>,
+    /// It is a number or the text of one, which is how Pydantic writes a `Decimal`.
+    pub is_decimal: bool,
+    /// The field that a union names as its tag.
+    pub(super) discriminator: Option<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -102,6 +106,8 @@ pub struct Field {
     pub name: String,
     pub shape: Shape,
     pub required: bool,
+    /// It tells which of a union's records this is. It counts as required, even if it has a default.
+    pub is_tag: bool,
 }
 
 impl Record {
@@ -132,7 +138,9 @@ impl Shapes {
         let mut builder =
             Builder { root: schema, definitions: Vec::new(), indices: HashMap::new(), steps: 0, nesting: 0 };
         let root = builder.shape(schema);
-        Self { root, definitions: builder.definitions }
+        let mut shapes = Self { root, definitions: builder.definitions };
+        super::tags::mark(&mut shapes);
+        shapes
     }
 
     /// The shape behind any references.
@@ -175,6 +183,20 @@ impl Shapes {
     pub fn sole<'a>(&'a self, shape: &'a Shape) -> Option<&'a Shape> {
         let mut variants = self.variants(shape).into_iter().filter(|shape| !matches!(shape.kind, Kind::Null));
         variants.next().filter(|_| variants.next().is_none())
+    }
+
+    pub fn is_decimal(&self, shape: &Shape) -> bool {
+        let shape = self.resolved(shape);
+        match &shape.kind {
+            Kind::Union(branches) if !shape.is_decimal => {
+                let mut others = branches
+                    .iter()
+                    .map(|branch| self.resolved(branch))
+                    .filter(|branch| !matches!(branch.kind, Kind::Null));
+                others.next().is_some_and(|only| only.is_decimal) && others.next().is_none()
+            }
+            _ => shape.is_decimal,
+        }
     }
 
     pub fn format<'a>(&'a self, shape: &'a Shape) -> Option<&'a str> {
@@ -274,8 +296,11 @@ impl Builder<'_> {
             let Some(Value::Array(branches)) = keys.get(keyword) else { continue };
             let mut shared = without(keyword);
             shared.retain(|key, _| STRUCTURE.contains(&key.as_str()) || CONSTRAINTS.contains(&key.as_str()));
-            let branches = branches.iter().map(|branch| self.shape(&merge(shared.clone(), branch))).collect();
-            return Shape { description, ..union(branches) };
+            let branches: Vec<Shape> =
+                branches.iter().map(|branch| self.shape(&merge(shared.clone(), branch))).collect();
+            let discriminator = keys.get("discriminator").and_then(|named| named["propertyName"].as_str());
+            let (is_decimal, discriminator) = (is_decimal(&branches), discriminator.map(str::to_owned));
+            return Shape { description, is_decimal, discriminator, ..union(branches) };
         }
         if let Some(values) =
             keys.get("const").map(|value| vec![value.clone()]).or_else(|| keys.get("enum")?.as_array().cloned())
@@ -339,6 +364,7 @@ impl Builder<'_> {
                 name: name.clone(),
                 shape: self.shape(schema),
                 required: required.contains(&name.as_str()),
+                is_tag: false,
             })
             .collect();
 
@@ -356,6 +382,7 @@ impl Builder<'_> {
                     name: name.to_owned(),
                     shape: Shape::default(),
                     required: required.contains(&name),
+                    is_tag: false,
                 });
             }
         }
@@ -372,6 +399,18 @@ impl Builder<'_> {
             return Kind::Map(Box::new(union(values.into_iter().map(|schema| self.shape(schema)).collect())));
         }
         Kind::Record(Record { fields, others })
+    }
+}
+
+fn is_decimal(branches: &[Shape]) -> bool {
+    let is_plain_text = |text: &Shape| matches!(text.kind, Kind::String) && !text.constraints.contains_key("format");
+    match branches {
+        [number, text, rest @ ..] => {
+            matches!(number.kind, Kind::Number)
+                && is_plain_text(text)
+                && rest.iter().all(|other| matches!(other.kind, Kind::Null))
+        }
+        _ => false,
     }
 }
 

@@ -73,7 +73,7 @@ pub(super) fn expand(written: Value) -> Result<Value, SchemaError> {
 
 /// JSON Schema ignores unknown keywords, so shorthand taken for JSON Schema would accept any reply.
 /// Only a keyword holding what that keyword takes makes it JSON Schema; fields may be named `type` or `items`.
-fn is_shorthand(fields: &Map<String, Value>) -> bool {
+pub(super) fn is_shorthand(fields: &Map<String, Value>) -> bool {
     let is_field = |value: &Value| value.get("type").is_some_and(Value::is_string);
     let is_keyword = |(key, value): (&String, &Value)| match key.as_str() {
         // `{type: string, name: string}` has two fields, but `{type: string, format: date}` is a schema.
@@ -93,7 +93,7 @@ fn names_type(value: &Value) -> bool {
     value.get("type").unwrap_or(value).as_str().is_some_and(|name| TYPES.contains(&name))
 }
 
-fn is_like_field(key: &str, value: &Value) -> bool {
+pub(super) fn is_like_field(key: &str, value: &Value) -> bool {
     names_type(value) || (!KEYWORDS.contains(&key) && IN_PLACE_OF_TYPE.iter().any(|key| value.get(key).is_some()))
 }
 

@@ -1,103 +1,115 @@
-//! Dates in running text, with every reading that they have.
+//! What a written date means: every day that it can stand for, or the one that it does in a known locale.
 
-use std::ops::Range;
-use std::sync::LazyLock;
+use std::ops::{Range, RangeInclusive};
 
+use icu_calendar::types::Month;
+use icu_calendar::{AnyCalendar, AnyCalendarKind, Iso};
 use jiff::civil::Date;
-use regex::{Captures, Regex};
 
-/// English, German, French, Spanish, Italian, Portuguese, Dutch, Scandinavian, Polish and Russian.
-const MONTHS: [&str; 12] = [
-    "january januar jänner janvier enero gennaio janeiro januari stycznia января",
-    "february februar février fevrier febrero febbraio fevereiro februari lutego февраля",
-    "march märz maerz mrz mars marzo março maart mrt marts marca марта",
-    "april avril abril aprile kwietnia апреля",
-    "may mai mayo maggio maio mei maja мая",
-    "june juni juin junio giugno junho czerwca июня",
-    "july juli juillet julio luglio julho lipca июля",
-    "august août aout agosto augustus augusti sierpnia августа",
-    "september septembre septiembre settembre setembro września сентября",
-    "october oktober octobre octubre ottobre outubro października октября",
-    "november novembre noviembre novembro listopada ноября",
-    "december dezember décembre diciembre dicembre dezembro desember grudnia декабря",
+use super::Locale;
+use super::locale::{Months, Order};
+
+/// A year of a locale's own calendar is taken as such if it falls in these years.
+const MODERN_YEARS: RangeInclusive<i16> = 1900..=2100;
+/// A year outside these is of another calendar. Iran's and the Islamic calendar's are now in the 1400s.
+const GREGORIAN_YEARS: RangeInclusive<i16> = 1600..=2200;
+const OTHER_CALENDARS: [AnyCalendarKind; 5] = [
+    AnyCalendarKind::Buddhist,
+    AnyCalendarKind::Persian,
+    AnyCalendarKind::HijriUmmAlQura,
+    AnyCalendarKind::Japanese,
+    AnyCalendarKind::Roc,
 ];
 
-static PATTERNS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
-    let (word, space, edge) = ("[A-Za-zÀ-žА-я]{3,12}", "[ \u{a0}\t\n]", r"(?-u:\b)");
-    let (day, year) = ("(?<d>[0-9]{1,2})", "(?<y>[12][0-9]{3})");
-    [
-        format!("{edge}{year} ?[-/.年년] ?(?<m>[0-9]{{1,2}}) ?[-/.月월] ?{day}(?:{edge}|T)"),
-        format!("{edge}{day}(?<mark>[-/.]) ?(?<m>[0-9]{{1,2}})[-/.] ?(?<y>[12][0-9]{{3}}|[0-9]{{2}}){edge}"),
-        format!(
-            r"{edge}{day}(?:st|nd|rd|th|er|º|\.)?(?:{space}|[-/])*(?:de |of )?(?<name>{word})\.?(?:(?:{space}|[-/,])*(?:de )?{year}|-(?<short>[0-9]{{2}})){edge}"
-        ),
-        format!(r"(?<name>{word})\.?{space}+{day}(?:st|nd|rd|th)?(?:{space}|,)+{year}{edge}"),
-    ]
-    .map(|pattern| Regex::new(&pattern).expect("the pattern is valid"))
-});
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Year {
+    Full(i16),
+    LastTwoDigits(i16),
+    /// Counted from the start of an era, as in Japan and Taiwan.
+    OfEra(i16),
+}
+
+/// One way to read a date's numbers. It says nothing of the calendar.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct DateParts {
+    pub year: Year,
+    pub month: i8,
+    pub day: i8,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    Whole,
+    /// One end of a range such as "3–5 March 2027", whose ends share a month or a year.
+    InRange,
+    /// Only digits, such as `20270304`. It may as well be any other number.
+    Compact,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct WrittenDate {
     pub range: Range<usize>,
-    pub date: Date,
-    /// The reading with the month first, where `03/04/2027` allows both.
-    pub other: Option<Date>,
+    pub form: Form,
+    /// Each has a month and a day that some year has.
+    pub(super) readings: Vec<(Order, DateParts)>,
+    pub(super) month_name: Option<String>,
 }
 
-/// In the order of the text.
-pub fn find_dates(text: &str) -> Vec<WrittenDate> {
-    let found = PATTERNS.iter().flat_map(|pattern| pattern.captures_iter(text));
-    let mut dates: Vec<WrittenDate> = found.filter_map(|parts| read(&parts)).collect();
-    dates.sort_by_key(|date| date.range.start);
-    dates.dedup_by(|later, earlier| later.range.start < earlier.range.end);
-    dates
-}
-
-fn read(parts: &Captures<'_>) -> Option<WrittenDate> {
-    let number = |name: &str| parts.name(name)?.as_str().parse::<i16>().ok();
-    let year = number("y").or(number("short")).map(|year| match year {
-        0..70 => 2000 + year,
-        70..100 => 1900 + year,
-        _ => year,
-    })?;
-    let (day, month) = (number("d")?, number("m").or_else(|| month_named(&parts["name"]))?);
-    let date = |month: i16, day: i16| Date::new(year, month as i8, day as i8).ok();
-    // Nobody who writes dates with dots puts the month first.
-    let swapped = parts.name("mark").filter(|mark| mark.as_str() != "." && day != month).and_then(|_| date(day, month));
-    let mut readings = date(month, day).into_iter().chain(swapped);
-    Some(WrittenDate { range: parts.get_match().range(), date: readings.next()?, other: readings.next() })
-}
-
-fn month_named(word: &str) -> Option<i16> {
-    let word = word.to_lowercase();
-    let mut months = (1..).zip(MONTHS).filter(|(_, names)| names.split(' ').any(|name| name.starts_with(&word)));
-    months.next().filter(|_| months.next().is_none()).map(|(month, _)| month)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn dates_are_read_in_each_common_spelling() {
-        let read = |text| {
-            let dates = find_dates(text).into_iter().flat_map(|found| [Some(found.date), found.other]);
-            dates.flatten().map(|date| date.to_string()).collect::<Vec<_>>().join(" ")
-        };
-        for text in [
-            "on 2027-03-04T10:00:00Z",
-            "2027年3月4日",
-            "4.3.2027",
-            "den 4. März 2027,",
-            "March 4th, 2027",
-            "4 de marzo de 2027",
-            "04-Mar-27",
-            "4 марта 2027",
-        ] {
-            assert_eq!(read(text), "2027-03-04", "{text}");
-        }
-        assert_eq!(read("04/03/2027"), "2027-03-04 2027-04-03");
-        assert_eq!(read("12/31/26"), "2026-12-31");
-        assert_eq!(read("4 boxes 2027, 31.02.2027, 4 jui 2027"), "");
+impl WrittenDate {
+    pub(crate) fn readings(&self) -> impl Iterator<Item = DateParts> {
+        self.readings.iter().map(|(_, parts)| *parts)
     }
+
+    /// The day that it stands for, if the locale leaves only one.
+    pub fn in_locale(&self, locale: Option<&Locale>) -> Option<Date> {
+        let mut readings = self.readings.clone();
+        if let Some(name) = &self.month_name {
+            let languages = locale.into_iter().chain([Locale::english()]).map(Locale::months).chain([Months::all()]);
+            let months = languages.map(|months| months.named(name)).find(|months| !months.is_empty())?;
+            readings.retain(|(_, parts)| months.contains(&parts.month));
+        }
+        let usual = locale.and_then(Locale::order);
+        if readings.iter().any(|(order, _)| Some(*order) == usual) {
+            readings.retain(|(order, _)| Some(*order) == usual);
+        }
+        let (_, first) = *readings.first()?;
+        if readings.iter().any(|(_, parts)| *parts != first) {
+            return None;
+        }
+        let calendar = locale.and_then(Locale::calendar);
+        let year = match first.year {
+            Year::Full(year) => year,
+            Year::LastTwoDigits(year @ 0..50) if calendar.is_none() => 2000 + year,
+            Year::LastTwoDigits(year @ 70..) if calendar.is_none() => 1900 + year,
+            Year::LastTwoDigits(_) | Year::OfEra(_) => return None,
+        };
+        let own = calendar.and_then(|calendar| from_calendar(calendar, year, first));
+        own.filter(|date| MODERN_YEARS.contains(&date.year())).or_else(|| {
+            let is_history = self.month_name.is_some() && year < *GREGORIAN_YEARS.start();
+            Date::new(year, first.month, first.day).ok().filter(|_| GREGORIAN_YEARS.contains(&year) || is_history)
+        })
+    }
+}
+
+fn from_calendar(kind: AnyCalendarKind, year: i16, parts: DateParts) -> Option<Date> {
+    let month = Month::new(parts.month as u8);
+    let own =
+        icu_calendar::Date::try_new(i32::from(year).into(), month, parts.day as u8, AnyCalendar::new(kind)).ok()?;
+    let iso = own.to_calendar(Iso);
+    Date::new(iso.year().extended_year().try_into().ok()?, iso.month().ordinal as i8, iso.day_of_month().0 as i8).ok()
+}
+
+/// The numbers with which a day is written, in the Gregorian calendar first and then in the others in common use.
+pub(crate) fn spellings_of(date: Date) -> impl Iterator<Item = DateParts> {
+    let (month, day) = (date.month(), date.day());
+    let gregorian =
+        [Year::Full(date.year()), Year::LastTwoDigits(date.year() % 100)].map(|year| DateParts { year, month, day });
+    let others = OTHER_CALENDARS.into_iter().filter_map(move |kind| {
+        let iso = icu_calendar::Date::try_new_iso(date.year().into(), month as u8, day as u8).ok()?;
+        let own = iso.to_calendar(AnyCalendar::new(kind));
+        let year = own.year().era_year_or_related_iso().try_into().ok()?;
+        let year = if year < 1000 { Year::OfEra(year) } else { Year::Full(year) };
+        Some(DateParts { year, month: own.month().ordinal as i8, day: own.day_of_month().0 as i8 })
+    });
+    gregorian.into_iter().chain(others)
 }

@@ -1,10 +1,32 @@
 //! Numbers, dates and names as people write them.
 
+mod currency;
 mod date;
+mod digits;
+mod find_dates;
+mod locale;
 mod number;
+#[cfg(test)]
+mod tests;
 
-pub use date::{WrittenDate, find_dates};
-pub use number::{WrittenNumber, find_numbers};
+pub use currency::{CurrencyMark, is_minor_unit};
+pub(crate) use date::{DateParts, spellings_of};
+pub use date::{Form, WrittenDate};
+pub use digits::{AsciiDigits, ascii_form};
+pub use find_dates::find_dates;
+pub use locale::{Locale, is_scale_word};
+pub use number::{MINUS_SIGNS, Sign, WrittenNumber, exact_number, find_numbers, plain_decimal};
+use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
+
+/// The words of `text` as they are compared with CLDR's: in lower case, and without their accents and full stops.
+pub fn date_words(text: &str) -> impl Iterator<Item = String> {
+    let pieces = text.split(|c: char| !c.is_alphabetic() && c != '.' && !is_combining_mark(c));
+    let is_kept = |c: &char| !matches!(c, '.' | '\u{300}'..='\u{36f}');
+    pieces
+        .map(move |word| word.to_lowercase().nfd().filter(is_kept).nfc().collect::<String>())
+        .filter(|word| !word.is_empty())
+}
 
 /// The lower-case words of a name such as `invoiceNumber`, `product-SKU` or `Published at`.
 pub fn name_words(name: &str) -> Vec<String> {
@@ -13,7 +35,9 @@ pub fn name_words(name: &str) -> Vec<String> {
         if !c.is_alphanumeric() || (c.is_uppercase() && follows_lower) {
             words.push(String::new());
         }
-        words.last_mut().into_iter().filter(|_| c.is_alphanumeric()).for_each(|word| word.extend(c.to_lowercase()));
+        if let Some(word) = words.last_mut().filter(|_| c.is_alphanumeric()) {
+            word.extend(c.to_lowercase());
+        }
         follows_lower = c.is_lowercase();
     }
     words.retain(|word| !word.is_empty());

@@ -4,26 +4,126 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::Regex;
+use serde_json::Number;
+
+use super::CurrencyMark;
 
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new("[0-9]{1,3}(?:[ \u{a0}\u{202f}\u{2009}][0-9]{3}(?-u:\\b))+(?:[.,][0-9]+)?|[0-9]+(?:[.,'’][0-9]+)*")
         .expect("the pattern is valid")
 });
 
+pub const MINUS_SIGNS: [char; 5] = ['-', '−', '–', '‐', '‑'];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sign {
+    Positive,
+    Negative,
+    /// A dash that may be a bullet or part a range, brackets that may be an aside, or a bookkeeper's `CR`.
+    Unclear,
+}
+
 /// Each reading is plain digits with no sign and no needless zero, such as `1299.5`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct WrittenNumber {
+    /// Without the sign.
     pub range: Range<usize>,
+    pub sign: Sign,
     pub with_decimal_point: Option<String>,
     pub with_decimal_comma: Option<String>,
 }
 
+/// `text` has [ASCII digits](super::AsciiDigits).
 pub fn find_numbers(text: &str) -> impl Iterator<Item = WrittenNumber> {
-    NUMBER.find_iter(text).map(|found| WrittenNumber {
-        range: found.range(),
-        with_decimal_point: read(found.as_str(), '.'),
-        with_decimal_comma: read(found.as_str(), ','),
+    NUMBER.find_iter(text).map(|found| {
+        // The stop of "No.75" or of a row of dots is no decimal point.
+        let is_stop = |rest: &str| rest.ends_with(|c: char| c.is_alphanumeric() || ".)]…".contains(c));
+        let lacks_zero = text[..found.start()].strip_suffix('.').is_some_and(|rest| !is_stop(rest))
+            && found.as_str().bytes().all(|byte| byte.is_ascii_digit());
+        let range = found.start() - usize::from(lacks_zero)..found.end();
+        let written = &text[range.clone()];
+        WrittenNumber {
+            sign: sign(&text[..range.start], written, &text[range.end..]),
+            range,
+            with_decimal_point: read(written, '.'),
+            with_decimal_comma: read(written, ','),
+        }
     })
+}
+
+fn sign(before: &str, written: &str, after: &str) -> Sign {
+    let is_space =
+        |c: char| matches!(c, ' ' | '\u{a0}' | '\u{202f}' | '\u{2009}' | '\u{200e}' | '\u{200f}' | '\u{61c}');
+    let has_fraction = written.contains(['.', ',']);
+    // The sign may stand on either side of a currency: "-kr 6,45" and "kr -6,45".
+    let bare = CurrencyMark::ending(before.trim_end_matches(is_space)).map_or(before, |(rest, _)| rest);
+    let (trimmed, follows) = (bare.trim_end_matches(is_space), after.trim_start_matches(is_space));
+    let follows = CurrencyMark::starting(follows).map_or(follows, |(_, rest)| rest.trim_start_matches(is_space));
+    if let Some(rest) = trimmed.strip_suffix(MINUS_SIGNS) {
+        let is_attached = !bare.ends_with(' ') && !bare.ends_with('\u{a0}');
+        return match rest.chars().next_back() {
+            _ if trimmed.ends_with('−') && !rest.trim_end_matches(is_space).ends_with(char::is_numeric) => {
+                Sign::Negative
+            }
+            // This is a code, a date or a range.
+            Some(c)
+                if c.is_numeric()
+                    || (c.is_alphabetic()
+                        && !has_fraction
+                        && CurrencyMark::ending(rest).is_none()
+                        && !super::is_unspaced(c)) =>
+            {
+                Sign::Positive
+            }
+            Some(c) if c.is_alphabetic() || MINUS_SIGNS.contains(&c) || c == '/' => Sign::Unclear,
+            _ if !is_attached || (!has_fraction && rest.trim_end_matches(is_space).ends_with(char::is_numeric)) => {
+                Sign::Unclear
+            }
+            _ => Sign::Negative,
+        };
+    }
+    let ends_word = |rest: &str| !rest.starts_with(char::is_alphanumeric);
+    let is_booked =
+        ["CR", "DR", "Cr", "Dr", "S", "H"].iter().any(|mark| follows.strip_prefix(mark).is_some_and(ends_word));
+    if let Some(rest) = after.strip_prefix(['-', '−']).filter(|rest| ends_word(rest)) {
+        let opens_range = rest.trim_start_matches(is_space).starts_with(|c: char| c.is_numeric() || "$€£".contains(c));
+        if has_fraction && !opens_range { Sign::Negative } else { Sign::Unclear }
+    } else if (trimmed.ends_with('(') && follows.trim_start_matches('%').starts_with(')'))
+        || trimmed.ends_with(['△', '▲'])
+        || ["minus", "Minus", "negative"].iter().any(|word| trimmed.ends_with(word))
+        || (has_fraction
+            && (is_booked
+                || follows.strip_prefix('-').is_some_and(|rest| rest.is_empty() || rest.starts_with(['\n', '\t']))))
+    {
+        Sign::Unclear
+    } else {
+        Sign::Positive
+    }
+}
+
+/// A number such as `-012.50` or `1.5e3` as its sign and its plain digits, which lack any needless zero.
+pub fn plain_decimal(text: &str) -> Option<(bool, String)> {
+    /// A double reaches no further.
+    const MAX_EXPONENT: u32 = 400;
+    let (is_negative, text) =
+        text.strip_prefix('-').map_or((false, text.strip_prefix('+').unwrap_or(text)), |rest| (true, rest));
+    let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+    let exponent = exponent.parse::<i32>().ok().filter(|exponent| exponent.unsigned_abs() <= MAX_EXPONENT)?;
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    if whole.len() + fraction.len() == 0 || !whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    let zeros = "0".repeat(exponent.unsigned_abs() as usize);
+    let mut digits = [&zeros, whole, fraction, &zeros].concat();
+    digits.insert((zeros.len() + whole.len()).saturating_add_signed(exponent as isize), '.');
+    read(&digits, '.').map(|digits| (is_negative && digits != "0", digits))
+}
+
+/// `text` as a JSON number, unless that would change one of its digits.
+pub fn exact_number(text: &str) -> Option<Number> {
+    let plain = plain_decimal(text)?;
+    let number: Number = format!("{}{}", if plain.0 { "-" } else { "" }, plain.1).parse().ok()?;
+    (plain_decimal(&number.to_string())? == plain).then_some(number)
 }
 
 fn read(written: &str, decimal_mark: char) -> Option<String> {
@@ -48,27 +148,4 @@ fn read(written: &str, decimal_mark: char) -> Option<String> {
         "" => whole.to_owned(),
         fraction => format!("{whole}.{fraction}"),
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_number_has_only_the_readings_that_its_grouping_allows() {
-        for (text, point, comma) in [
-            ("1.299,00 €", None, Some("1299")),
-            ("$1,299.50", Some("1299.5"), None),
-            ("1,299", Some("1299"), Some("1.299")),
-            ("0,125", None, Some("0.125")),
-            ("12 345,60", None, Some("12345.6")),
-            ("1'200", Some("1200"), Some("1200")),
-            ("1,23,456", Some("123456"), None),
-            ("1.2.3", None, None),
-            ("007", Some("7"), Some("7")),
-        ] {
-            let found = find_numbers(text).next().unwrap();
-            assert_eq!((found.with_decimal_point.as_deref(), found.with_decimal_comma.as_deref()), (point, comma));
-        }
-    }
 }

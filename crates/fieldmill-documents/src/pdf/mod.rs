@@ -1,140 +1,134 @@
 //! PDFs: each page as its text, or as a scan where it has none that can be read.
+//!
+//! A page goes from drawn glyphs (`canvas`) to lines (`reading_order`), words (`words`), rows (`table`) and text.
 
-mod program;
+mod annotations;
+mod bidi;
+mod canvas;
+mod damage;
+mod geometry;
+mod glyphs;
 mod reading_order;
 mod single;
+mod table;
+#[cfg(test)]
+mod tests;
+mod words;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use fieldmill_core::{Failure, Material};
-use pdf_extract::content::Content;
-use pdf_extract::{Dictionary, Document, Object, ObjectId, Stream, decode_text_string, dictionary};
-use program::{Flaw, Program};
-use reading_order::Runs;
-use single::{own_copy, single_page};
+use canvas::Canvas;
+use fieldmill_core::{Failure, WordBox};
+use glyphs::Unknown;
+use hayro_interpret::InterpreterCache;
+use hayro_interpret::hayro_syntax::page::Page;
+use hayro_interpret::hayro_syntax::{LoadPdfError, Pdf};
+use hayro_interpret::kurbo::Rect;
+use single::PageCutter;
+use table::{Row, Tables};
 
-use crate::file::{add_scan, damaged, too_large, write};
+use crate::file::{Reader, damaged, too_large};
 
 const MAX_PAGES: usize = 5000;
 /// A page with an image of so many pixels and fewer characters than this is a scan, perhaps with a typed stamp.
-const SCAN_SIGNS: [(i64, usize); 2] = [(40_000, 40), (500_000, 300)];
-/// A page with no text and a longer program than this has its letters drawn as shapes, or an inline image.
-const BLANK_PAGE_BYTES: usize = 1000;
+const SCAN_SIGNS: [(u64, usize); 2] = [(40_000, 40), (500_000, 300)];
+/// A page that draws more curves than this for each character has its letters drawn as shapes.
+const CURVES_FOR_EACH_CHARACTER: usize = 100;
 /// Of a page, the share under a picture with no text on it that makes it a scan, and that is reported as unread.
 const SCAN_SHARE: f64 = 0.7;
 const UNREAD_SHARE: f64 = 0.2;
-const LETTER_AREA: f64 = 612.0 * 792.0;
+/// A page with any unknown glyph in its text is attached. With more than this share of them, its text is left out.
+const MAX_UNKNOWN_SHARE: f64 = 0.02;
 
-enum Page {
-    Text { text: String, has_unread_picture: bool },
-    Scan,
-}
-
-pub(crate) fn append(material: &mut Material<'static>, bytes: &[u8]) -> Result<(), Failure> {
-    let mut document =
-        Document::load_mem(bytes).map_err(|error| damaged(format_args!("the PDF is damaged: {error}")))?;
-    if document.is_encrypted() && document.decrypt("").is_err() {
-        return Err(damaged("the PDF needs a password: remove it"));
-    }
-    let pages = document.get_pages();
-    let stated =
-        document.catalog().and_then(|root| root.get_deref(b"Pages", &document)?.as_dict()?.get(b"Count")?.as_i64());
-    if pages.is_empty() || stated.is_ok_and(|count| count > pages.len() as i64) {
-        return Err(damaged("the PDF is damaged: some of its pages cannot be found"));
-    } else if pages.len() > MAX_PAGES {
+pub(crate) fn append(reader: &mut Reader, bytes: &[u8]) -> Result<(), Failure> {
+    let pdf = Pdf::new(bytes.to_vec()).map_err(|error| match error {
+        LoadPdfError::Decryption(_) => damaged("the PDF needs a password: remove it"),
+        LoadPdfError::Invalid => damaged("the PDF is damaged: its structure cannot be read"),
+    })?;
+    if pdf.pages().len() > MAX_PAGES {
         return Err(too_large(format_args!("a PDF may have {MAX_PAGES} pages: split it")));
     }
-    let stage = add_stage(&mut document).map_err(|error| damaged(format_args!("the PDF is damaged: {error}")))?;
-    for (number, page) in pages {
-        material.page_starts.push(material.text.len());
-        match read_page(&mut document, page, stage) {
-            Ok(Page::Text { text, has_unread_picture }) => {
-                material.unread.extend(has_unread_picture.then(|| format!("a picture on page {number}")));
-                write(material, &text)?;
+    damage::check(&pdf)?;
+
+    let cache = InterpreterCache::new();
+    let mut cutter = PageCutter::new(bytes);
+    let mut tables = Tables::default();
+    for (page, number) in pdf.pages().iter().zip(1..) {
+        reader.material.page_starts.push(reader.material.text.len());
+        let typed = annotations::typed_values(page);
+        let drawn = legible_canvas(page, &cache);
+        if drawn.as_ref().is_none_or(|(_, unknown)| unknown.in_text > 0) {
+            reader.add_scan(&format!("page {number}"), "application/pdf", cutter.cut(number)?)?;
+        }
+        let Some((mut canvas, unknown)) = drawn else {
+            for value in typed {
+                reader.write(&format!("{}: {}\n", value.name, value.text))?;
             }
-            Ok(Page::Scan) | Err(Flaw::Unparsed) => {
-                add_scan(material, &format!("page {number}"), "application/pdf", single_page(&document, page)?)?
+            reader.write("\n")?;
+            continue;
+        };
+        if unknown.in_text > 0 {
+            reader.write("[The same page follows as text, which lacks a few of its characters.]\n")?;
+        } else {
+            if canvas.share_under_bare_pictures() >= UNREAD_SHARE {
+                reader.material.unread.push(format!("a picture on page {number}"));
             }
-            Err(Flaw::Damaged) => {
-                return Err(damaged(format_args!("the PDF is damaged: some of page {number} is missing")));
+            if unknown.bullets > 0 {
+                reader.material.unread.push(format!("a bullet or an icon on page {number}"));
             }
         }
-        write(material, &(form_values(&document, page) + "\n"))?;
+        for value in typed {
+            canvas.glyphs.add_typed(&value);
+        }
+        for flow in reading_order::flows(&canvas) {
+            for row in tables.rows(flow, &canvas.rulings) {
+                write_row(reader, row, canvas.bounds)?;
+            }
+        }
+        tables.turn_page();
+        reader.write("\n")?;
     }
     Ok(())
 }
 
-/// Leaves the document with one page, on which each real page's flat program is run in turn. Gives it and its stream.
-fn add_stage(document: &mut Document) -> Result<(ObjectId, ObjectId), pdf_extract::Error> {
-    let (stream, tree) = (document.add_object(Object::Null), document.new_object_id());
-    let bounds = [0, 0, 1, 1].map(Object::from).to_vec();
-    let page = document
-        .add_object(dictionary! {"Type" => "Page", "Parent" => tree, "MediaBox" => bounds, "Contents" => stream});
-    document.set_object(tree, dictionary! {"Type" => "Pages", "Kids" => vec![page.into()], "Count" => 1});
-    document.catalog_mut()?.set("Pages", tree);
-    Ok((page, stream))
-}
-
-fn read_page(document: &mut Document, page: ObjectId, stage: (ObjectId, ObjectId)) -> Result<Page, Flaw> {
-    let (keys, none) = (own_copy(document, page), Dictionary::new());
-    let resources = keys.get_deref(b"Resources", document).and_then(Object::as_dict).unwrap_or(&none);
-    let Program { operations, fonts, pictures, size } = Program::of(document, page, resources)?;
-    document.set_object(
-        stage.1,
-        Stream::new(Dictionary::new(), Content { operations }.encode().map_err(|_| Flaw::Unparsed)?),
-    );
-    document.get_dictionary_mut(stage.0).map_err(|_| Flaw::Unparsed)?.set("Resources", dictionary! {"Font" => fonts});
-    let mut runs = Runs::default();
-    let ran = catch_unwind(AssertUnwindSafe(|| pdf_extract::output_doc_page(document, &mut runs, 1)));
-    ran.ok().and_then(Result::ok).ok_or(Flaw::Unparsed)?;
-
-    // A picture with text on it is a letterhead, or a scan that has been recognised.
-    let bare = pictures.iter().filter(|picture| !runs.has_text_on(&picture.place));
-    let bare_share = bare.map(|picture| picture.place.determinant().abs()).sum::<f64>()
-        / area(document, &keys).unwrap_or(LETTER_AREA);
-    let text = legible(runs.into_text()).ok_or(Flaw::Unparsed)?;
-    let characters = text.chars().filter(|c| !c.is_whitespace()).count();
-    let largest = pictures.iter().map(|picture| picture.pixels).max();
-    let is_scan = bare_share >= SCAN_SHARE
+/// What the page draws, or `None` if only a model that sees the page can read it.
+fn legible_canvas<'a>(page: &Page<'a>, cache: &InterpreterCache<'a>) -> Option<(Canvas, Unknown)> {
+    let canvas = catch_unwind(AssertUnwindSafe(|| Canvas::of(page, cache))).ok()??;
+    let characters = canvas.glyphs.visible().count();
+    let largest = canvas.pictures.iter().map(|picture| picture.pixels).max();
+    let is_scan = canvas.share_under_bare_pictures() >= SCAN_SHARE
         || SCAN_SIGNS.iter().any(|(many, few)| largest >= Some(*many) && characters < *few)
-        || (characters == 0 && (largest.is_some() || size > BLANK_PAGE_BYTES));
-    Ok(if is_scan { Page::Scan } else { Page::Text { text, has_unread_picture: bare_share >= UNREAD_SHARE } })
+        || (characters == 0 && largest.is_some())
+        || canvas.curves > CURVES_FOR_EACH_CHARACTER * characters.max(1);
+    let unknown = canvas.glyphs.unknown();
+    let is_garbled = unknown.in_text as f64 > MAX_UNKNOWN_SHARE * characters as f64;
+    if is_scan || is_garbled { None } else { Some((canvas, unknown)) }
 }
 
-fn area(document: &Document, page: &Dictionary) -> Option<f64> {
-    let corners = page.get_deref(b"MediaBox", document).and_then(Object::as_array).ok()?;
-    let corner = |index: usize| corners.get(index)?.as_float().ok().map(f64::from);
-    Some(((corner(2)? - corner(0)?) * (corner(3)? - corner(1)?)).abs())
-}
-
-/// `None` if the page's fonts do not say which letters they draw.
-fn legible(text: String) -> Option<String> {
-    let is_noise =
-        |c: &char| (c.is_control() && !c.is_whitespace()) || matches!(c, '\u{fffd}' | '\u{e000}'..='\u{f8ff}');
-    if text.chars().filter(is_noise).count() * 5 > text.chars().filter(|c| !c.is_whitespace()).count() {
-        return None;
-    }
-    let ligatures = [('ﬁ', "fi"), ('ﬂ', "fl"), ('ﬀ', "ff"), ('ﬃ', "ffi"), ('ﬄ', "ffl"), ('\0', "")];
-    Some(ligatures.into_iter().fold(text, |text, (ligature, letters)| text.replace(ligature, letters)))
-}
-
-/// What was typed into a form, or onto the page with a viewer, is not part of the page's own text.
-fn form_values(document: &Document, page: ObjectId) -> String {
-    let line = |widget: &Dictionary| {
-        let parent = widget.get_deref(b"Parent", document).and_then(Object::as_dict).ok();
-        let key = |name: &[u8]| [widget].into_iter().chain(parent).find_map(|keys| keys.get_deref(name, document).ok());
-        let text = |value: &Object| {
-            decode_text_string(value).ok().or_else(|| Some(String::from_utf8_lossy(value.as_name().ok()?).into()))
-        };
-        if key(b"Subtype").and_then(text).is_some_and(|kind| kind == "FreeText") {
-            return Some(format!("Typed on the page: {}\n", text(key(b"Contents")?)?));
+/// Writes a tab between cells, also around one that is empty, and notes each word's box.
+fn write_row(reader: &mut Reader, row: Row, page: Rect) -> Result<(), Failure> {
+    let mut line = String::new();
+    for (column, cell) in row.iter().enumerate() {
+        if column > 0 {
+            line.push('\t');
         }
-        let value = match key(b"V")? {
-            Object::Array(choices) => choices.iter().filter_map(text).collect::<Vec<_>>().join(", "),
-            value => text(value)?,
-        };
-        let label = text(key(b"TU").or_else(|| key(b"T"))?)?;
-        (!value.trim().is_empty()).then(|| format!("{label}: {value}\n"))
-    };
-    document.get_page_annotations(page).unwrap_or_default().into_iter().filter_map(line).collect()
+        for (index, word) in cell.iter().enumerate() {
+            if index > 0 {
+                line.push(' ');
+            }
+            let start = reader.material.text.len() + line.len();
+            line.push_str(&word.text);
+            let place = word.place.on_page();
+            reader.material.words.push(WordBox {
+                bytes: start as u32..(start + word.text.len()) as u32,
+                left: (place.x0 / page.width()) as f32,
+                top: (place.y0 / page.height()) as f32,
+                right: (place.x1 / page.width()) as f32,
+                bottom: (place.y1 / page.height()) as f32,
+            });
+        }
+    }
+    line.truncate(line.trim_end().len());
+    line.push('\n');
+    reader.write(&line)
 }

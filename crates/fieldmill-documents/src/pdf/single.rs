@@ -1,24 +1,49 @@
 //! One page as a PDF of its own, for a model to look at.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use fieldmill_core::Failure;
-use pdf_extract::{Dictionary, Document, Object, ObjectId, dictionary};
+use lopdf::{Dictionary, Document, Object, ObjectId, dictionary};
 
 use crate::file::damaged;
 
+/// Parses the file for writing only when the first page is needed, which in most files is never.
+pub(super) struct PageCutter<'a> {
+    bytes: &'a [u8],
+    parsed: Option<(Document, BTreeMap<u32, ObjectId>)>,
+}
+
+impl<'a> PageCutter<'a> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self { bytes, parsed: None }
+    }
+
+    /// Pages are numbered from 1.
+    pub fn cut(&mut self, number: u32) -> Result<Vec<u8>, Failure> {
+        let broken = || damaged(format_args!("the PDF is damaged: page {number} has no text, and cannot be copied"));
+        let (document, pages) = match &mut self.parsed {
+            Some(parsed) => parsed,
+            unparsed => {
+                let document = Document::load_mem(self.bytes).map_err(|_| broken())?;
+                let pages = document.get_pages();
+                unparsed.insert((document, pages))
+            }
+        };
+        single_page(document, *pages.get(&number).ok_or_else(broken)?)
+    }
+}
+
 /// The page's dictionary with what it inherits, and with no way back to the other pages.
-pub(super) fn own_copy(document: &Document, page: ObjectId) -> Dictionary {
+fn own_copy(document: &Document, page: ObjectId) -> Dictionary {
     let mut copy = dictionary! {"Type" => "Page"};
     for key in ["Contents", "Resources", "MediaBox", "CropBox", "Rotate"] {
         let mut lineage = std::iter::successors(document.get_dictionary(page).ok(), |node| {
             node.get_deref(b"Parent", document).and_then(Object::as_dict).ok()
         })
         .take(64);
-        lineage
-            .find_map(|node| node.get(key.as_bytes()).ok())
-            .into_iter()
-            .for_each(|value| copy.set(key, value.clone()));
+        if let Some(value) = lineage.find_map(|node| node.get(key.as_bytes()).ok()) {
+            copy.set(key, value.clone());
+        }
     }
     copy
 }
@@ -29,7 +54,7 @@ fn reachable(document: &Document, start: &Object) -> HashSet<ObjectId> {
         match object {
             Object::Reference(id) if found.insert(*id) => open.extend(document.objects.get(id)),
             Object::Array(items) => open.extend(items),
-            Object::Dictionary(keys) | Object::Stream(pdf_extract::Stream { dict: keys, .. }) => {
+            Object::Dictionary(keys) | Object::Stream(lopdf::Stream { dict: keys, .. }) => {
                 open.extend(keys.iter().filter(|(key, _)| *key != b"Parent").map(|(_, value)| value));
             }
             _ => {}
@@ -38,10 +63,10 @@ fn reachable(document: &Document, start: &Object) -> HashSet<ObjectId> {
     found
 }
 
-pub(super) fn single_page(document: &Document, page: ObjectId) -> Result<Vec<u8>, Failure> {
+fn single_page(document: &Document, page: ObjectId) -> Result<Vec<u8>, Failure> {
     let (mut single, mut keys) = (Document::with_version("1.7"), own_copy(document, page));
     // Pages may share one list of all the document's images.
-    let program = document.get_page_content(page).unwrap_or_default();
+    let program = document.get_page_content(page);
     if let Ok(mut resources) = keys.get_deref(b"Resources", document).and_then(Object::as_dict).cloned()
         && let Ok(listed) = resources.get_deref(b"XObject", document).and_then(Object::as_dict)
     {

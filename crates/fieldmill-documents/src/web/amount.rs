@@ -1,36 +1,27 @@
 //! Numbers, currencies and durations as a page writes them.
+//!
+//! Where a model can be asked instead, a number is read only if all the text around it is accounted for. Without a
+//! model, words around it are passed over, unless they change its value.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use fieldmill_core::spelling::{WrittenNumber, find_numbers};
+use fieldmill_core::spelling::{
+    AsciiDigits, CurrencyMark, MINUS_SIGNS, Sign, WrittenNumber, find_numbers, is_minor_unit, is_scale_word,
+    is_unspaced, name_words,
+};
 use regex::Regex;
 
 use super::convert::Converter;
 use super::vocabulary::{Meaning, Wanted};
 
-const DECIMAL_POINT_LANGUAGES: &str =
-    "en ja zh ko th he hi ms tl ar bn ta ur de-ch fr-ch it-ch es-mx es-us es-pe es-419";
-/// A sign, the part of a language tag that it needs if several currencies share it, and its code.
-#[rustfmt::skip]
-const CURRENCY_SIGNS: [(&str, &str, &str); 25] = [
-    ("€", "", "EUR"), ("£", "", "GBP"), ("₹", "", "INR"), ("zł", "", "PLN"), ("₽", "", "RUB"), ("₩", "", "KRW"),
-    ("원", "", "KRW"), ("円", "", "JPY"), ("Kč", "", "CZK"), ("₺", "", "TRY"), ("₪", "", "ILS"), ("R$", "", "BRL"),
-    ("US$", "", "USD"), ("NT$", "", "TWD"), ("$", "us", "USD"), ("$", "ca", "CAD"), ("$", "au", "AUD"),
-    ("$", "nz", "NZD"), ("$", "mx", "MXN"), ("¥", "ja", "JPY"), ("¥", "cn", "CNY"), ("元", "cn", "CNY"),
-    ("kr", "sv", "SEK"), ("kr", "da", "DKK"), ("kr", "nb", "NOK"),
-];
+/// The best marks that ratings are given out of.
+const RATING_SCALES: [&str; 3] = ["5", "10", "100"];
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
 }
 
-/// What makes the digits before it less than the whole number: "1.2k", "3 million", "1½".
-static SCALE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"^(?:(?:[kKMB]|bn)(?-u:\b)|[ \u{a0}]?(?:[½¼¾⅓⅔万萬千億亿만]|(?i-u:[mb]illi[oa]|trillion|thousand|mio\b|mrd\b|lakh|crore)))",
-    )
-});
 static FOOTNOTE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\[[0-9]{1,3}\]"));
 static SIGN_AS_MARK: LazyLock<Regex> = LazyLock::new(|| pattern(r"^([0-9][0-9 \u{a0}\u{202f}]*)€([0-9]{2})$"));
 
@@ -39,75 +30,159 @@ fn usual_form(text: &str) -> Cow<'_, str> {
     if text.is_ascii() && !text.contains('[') {
         return text.into();
     }
-    let ascii = |c: char| match c {
-        '０'..='９' | '，' | '．' => char::from_u32(c as u32 - 0xfee0),
-        '٠'..='٩' | '۰'..='۹' => char::from_digit(c as u32 % 16, 10),
-        '٬' => Some(','),
-        '٫' => Some('.'),
-        _ => None,
-    };
-    let text: String = text.chars().map(|c| ascii(c).unwrap_or(c)).collect();
-    SIGN_AS_MARK.replace(&FOOTNOTE.replace_all(&text, ""), "$1,$2 €").into_owned().into()
+    SIGN_AS_MARK.replace(&FOOTNOTE.replace_all(&AsciiDigits::new(text).text, ""), "$1,$2 €").into_owned().into()
+}
+
+/// A text's first number, and what stands around it.
+struct Amount<'a> {
+    number: WrittenNumber,
+    written: &'a str,
+    currency: Option<CurrencyMark>,
+    /// The text on each side, without the sign and the currency.
+    before: &'a str,
+    after: &'a str,
+}
+
+impl<'a> Amount<'a> {
+    fn first_in(text: &'a str) -> Option<Self> {
+        let number = find_numbers(text).next()?;
+        let without_sign = |text: &'a str| {
+            let text = text.trim_end();
+            text.strip_suffix(MINUS_SIGNS)
+                .filter(|_| number.sign == Sign::Negative)
+                .or(text.strip_suffix('+'))
+                .unwrap_or(text)
+                .trim_end()
+        };
+        let before = without_sign(&text[..number.range.start]);
+        let (before, leading) =
+            CurrencyMark::ending(before).map_or((before, None), |(rest, mark)| (without_sign(rest), Some(mark)));
+        let after = &text[number.range.end..];
+        // A dash stands for no cents in "50,-", and for a minus in "45.50-".
+        let after = [",-", ".-", ",–", ".–"].iter().find_map(|cents| after.strip_prefix(cents)).unwrap_or(after);
+        let after = after.strip_prefix('-').filter(|_| number.sign == Sign::Negative).unwrap_or(after);
+        let (after, trailing) =
+            CurrencyMark::starting(after.trim_start()).map_or((after, None), |(mark, rest)| (rest, Some(mark)));
+        Some(Self { written: &text[number.range.clone()], number, currency: trailing.or(leading), before, after })
+    }
 }
 
 impl Converter<'_> {
-    /// The text's one number. A rating is the first of "4.5 out of 5", and a price the lower end of a range.
-    pub fn number(&self, text: &str, meaning: Meaning) -> Option<String> {
+    /// The number that `text` gives for a field, as plain digits with a sign.
+    pub fn number(&self, text: &str, field: &Wanted<'_>) -> Option<String> {
+        if self.may_guess {
+            return self.likeliest_number(text, field.meaning());
+        }
         let text = &*usual_form(text);
-        let numbers: Vec<WrittenNumber> = find_numbers(text).take(3).collect();
-        let first = numbers.first()?;
-        let (before, written, after) =
-            (&text[..first.range.start], &text[first.range.clone()], &text[first.range.end..]);
-        let is_range = || numbers.len() == 2 && text[first.range.end..numbers[1].range.start].contains(['-', '–']);
-        let is_repeated = numbers.iter().all(|other| &text[other.range.clone()] == written);
-        let is_first_meant = is_repeated || meaning == Meaning::Rating || (meaning == Meaning::Price && is_range());
-        let follows_sign = before.ends_with(['$', '€', '£']);
-        let is_scaled = SCALE.is_match(after) || (follows_sign && after.split(' ').next() == Some("m"));
-        let has_fraction = written.contains(['.', ',']);
-        // Accountants write a loss in brackets, and others an aside.
-        let is_bracketed = has_fraction && meaning == Meaning::Plain && text.starts_with('(') && after.starts_with(')');
-        let lacks_zero = before.strip_suffix('.').is_some_and(|rest| !rest.ends_with(char::is_alphabetic));
-        if !is_first_meant || is_scaled || is_bracketed || lacks_zero {
+        let amount = Amount::first_in(text)?;
+        let (before, after) = (amount.before, amount.after.trim().trim_end_matches('*').trim_end());
+        let is_label = before.strip_suffix(':').is_some_and(|label| !label.contains('(') && field.is_labelled(label));
+        let is_accounted_for = (before.is_empty() || is_label) && (after.is_empty() || is_unit_of(after, field));
+        if amount.number.sign == Sign::Unclear || !is_accounted_for || self.is_scaled(&amount) {
             return None;
         }
-        let digits = match (&first.with_decimal_point, &first.with_decimal_comma) {
-            (Some(point), Some(comma)) if point != comma => match self.uses_decimal_point() {
-                _ if written == text && self.is_for_machines(written) => point,
-                Some(true) if !(meaning == Meaning::Price && point.contains('.') && text.contains('€')) => point,
-                Some(_) => comma,
-                // Prices do not have three decimals.
-                None if meaning == Meaning::Price => {
-                    [point, comma].into_iter().find(|reading| reading.len() > 3 && !reading.contains('.'))?
-                }
-                None => return None,
-            },
+        self.signed_digits(&amount, text, field.meaning())
+    }
+
+    /// A rating is the first number of "4.5 out of 5", and a price the lower end of a range.
+    pub fn likeliest_number(&self, text: &str, meaning: Meaning) -> Option<String> {
+        let text = &*usual_form(text);
+        let amount = Amount::first_in(text)?;
+        let others: Vec<WrittenNumber> = find_numbers(text).skip(1).take(2).collect();
+        let is_range = || {
+            let is_scaled =
+                || Amount::first_in(&text[others[0].range.start..]).is_some_and(|upper| self.is_scaled(&upper));
+            others.len() == 1
+                && text[amount.number.range.end..others[0].range.start].contains(['-', '–'])
+                && !is_scaled()
+        };
+        let is_repeated = others.iter().all(|other| &text[other.range.clone()] == amount.written);
+        let is_first_meant = is_repeated || meaning == Meaning::Rating || (meaning == Meaning::Price && is_range());
+        // A dash after a name only parts it from the number, and brackets around a price or a count make an aside.
+        let has_fraction = amount.written.contains(['.', ',']);
+        let is_aside = amount.before.ends_with('(') && (meaning != Meaning::Plain || !has_fraction);
+        let is_after_name = amount.before.ends_with(MINUS_SIGNS) && amount.before.contains(char::is_alphabetic);
+        let has_clear_sign = amount.number.sign != Sign::Unclear || is_aside || is_after_name || !others.is_empty();
+        if !is_first_meant || !has_clear_sign || self.is_scaled(&amount) {
+            return None;
+        }
+        self.signed_digits(&amount, text, meaning)
+    }
+
+    /// Whether what follows makes the digits less or more than the number: "1.2k", "3 Mio. €", "1½" or "99p".
+    fn is_scaled(&self, amount: &Amount<'_>) -> bool {
+        let after = amount.after.trim_start();
+        let word = match after.chars().next() {
+            Some(c) if is_unspaced(c) && c >= '\u{3040}' => &after[..c.len_utf8()],
+            Some(c) if c.is_numeric() && !c.is_ascii() => return true,
+            _ => after
+                .split(|c: char| c.is_whitespace() || (c.is_ascii() && !c.is_alphabetic()))
+                .next()
+                .unwrap_or_default(),
+        };
+        // Alone after a plain number, "m" and "t" are metres and tonnes.
+        let is_unit = ["m", "t"].contains(&word)
+            && amount.currency.is_none()
+            && CurrencyMark::starting(after[1..].trim_start()).is_none();
+        !word.is_empty() && !is_unit && (is_minor_unit(word) || is_scale_word(word, self.locale.as_deref()))
+    }
+
+    fn signed_digits(&self, amount: &Amount<'_>, text: &str, meaning: Meaning) -> Option<String> {
+        let digits = match (&amount.number.with_decimal_point, &amount.number.with_decimal_comma) {
+            (Some(point), Some(comma)) if point != comma => {
+                let has_point = amount.written.contains('.');
+                let (decimal, grouped) = if has_point { (point, comma) } else { (comma, point) };
+                let is_decimal =
+                    (amount.written == text && self.is_for_machines(text)) || self.has_decimals(amount, meaning)?;
+                if is_decimal { decimal } else { grouped }
+            }
             (point, comma) => point.as_ref().or(comma.as_ref())?,
         };
-        let minus_before = before.trim_end_matches(['$', '€', '£']).strip_suffix(['-', '−']);
-        let is_negative = minus_before.is_some_and(|rest| !rest.ends_with(char::is_alphanumeric))
-            || (has_fraction && numbers.len() == 1 && after.starts_with('-'));
-        Some(format!("{}{digits}", if is_negative { "-" } else { "" }))
+        Some(format!("{}{digits}", if amount.number.sign == Sign::Negative { "-" } else { "" }))
+    }
+
+    /// Whether the one mark in a number such as `1.299` comes before its decimals, and not before its hundreds.
+    /// The page's language says one thing and the currency may say another, since most have only two decimals.
+    fn has_decimals(&self, amount: &Amount<'_>, meaning: Meaning) -> Option<bool> {
+        let has_comma = amount.written.contains(',');
+        let by_language = self.locale.as_ref().map(|locale| locale.uses_decimal_comma() == has_comma);
+        let is_local = |currency: CurrencyMark| self.locale.as_ref().is_some_and(|locale| currency.is_used_in(locale));
+        match (by_language, amount.currency) {
+            (by_language, Some(currency)) if currency.has_thousandths() => by_language.filter(|is_decimal| *is_decimal),
+            (Some(false), _) => Some(false),
+            (Some(true), None) if self.may_guess || meaning != Meaning::Price => Some(true),
+            _ if !self.may_guess => None,
+            // Fuel is priced to a tenth of a cent.
+            (Some(true), Some(currency)) => Some(is_local(currency)),
+            (_, currency) => (currency.is_some() || meaning == Meaning::Price).then_some(false),
+        }
     }
 
     /// Markup has a decimal point in any language, but some sites fill it with the thousands that they show.
     fn is_for_machines(&self, written: &str) -> bool {
         let is_shown = |mark: &&str| self.page.text.contains(&written.replace('.', mark));
-        written.contains('.') && ![".", "", " ", "\u{a0}", "\u{202f}"].iter().any(is_shown)
-    }
-
-    fn uses_decimal_point(&self) -> Option<bool> {
-        let tag = self.language.as_deref()?;
-        Some(DECIMAL_POINT_LANGUAGES.split(' ').any(|known| known == tag || tag.split('-').next() == Some(known)))
+        written.contains('.') && ![".", ",", "", " ", "\u{a0}", "\u{202f}"].iter().any(is_shown)
     }
 
     /// The ISO code for a sign, where the page's language leaves only one.
     pub fn currency(&self, text: &str, field: &Wanted<'_>) -> Option<&'static str> {
-        let tag = self.language.as_deref().unwrap_or_default();
-        let is_it = |(sign, part, _): &(&str, &str, &str)| {
-            *sign == text && (part.is_empty() || tag.split('-').any(|own| own == *part))
-        };
-        CURRENCY_SIGNS.into_iter().find(is_it).filter(|_| field.meaning() == Meaning::Currency).map(|(.., code)| code)
+        CurrencyMark::of(text).filter(|_| field.meaning() == Meaning::Currency)?.code(self.locale.as_deref())
     }
+}
+
+/// Whether the text after a number says no more than the field does: "kg" for `weight_kg`, or "out of 5" for a rating.
+fn is_unit_of(after: &str, field: &Wanted<'_>) -> bool {
+    let own = name_words(&format!("{} {}", field.name, field.shape.description.as_deref().unwrap_or_default()));
+    let is_own = |word: &String| own.iter().any(|own| own.trim_end_matches('s') == word.trim_end_matches('s'));
+    let words = name_words(&after.replace('%', " percent "));
+    if field.meaning() == Meaning::Rating {
+        let mut numbers = words.iter().filter(|word| word.contains(char::is_numeric));
+        let has_scale = numbers.next().is_some_and(|best| RATING_SCALES.contains(&best.as_str()));
+        if has_scale && numbers.next().is_none() && words.len() <= 4 && !after.starts_with(MINUS_SIGNS) {
+            return true;
+        }
+    }
+    !words.is_empty() && !after.contains(['+', '/']) && words.iter().all(is_own)
 }
 
 /// `None` unless `text` is an ISO duration such as `PT1H5M`. Then its length, if the field names a unit.

@@ -1,12 +1,12 @@
 //! Turning what a page says into the type that a field has. What cannot be read one way only is not read.
 
 use std::borrow::Cow;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use fieldmill_core::shape::{Kind, Shape, Shapes};
-use fieldmill_core::spelling::find_dates;
+use fieldmill_core::spelling::{Locale, exact_number};
 use regex::Regex;
-use serde_json::{Number, Value};
+use serde_json::Value;
 
 use super::amount::duration;
 use super::markup::{Markup, local_name};
@@ -36,16 +36,18 @@ pub(super) fn plain(text: &str) -> String {
 pub(super) struct Converter<'a> {
     pub page: &'a Page,
     pub shapes: &'a Shapes,
-    /// Such as `de-at`, if the page says.
-    pub language: Option<String>,
+    /// The page's own, if it says.
+    pub locale: Option<Arc<Locale>>,
+    /// False where a model will read what is left open.
+    pub may_guess: bool,
 }
 
 impl<'a> Converter<'a> {
-    pub fn new(page: &'a Page, shapes: &'a Shapes, markup: &Markup<'_>) -> Self {
+    pub fn new(page: &'a Page, shapes: &'a Shapes, markup: &Markup<'_>, may_guess: bool) -> Self {
         let stated = ["lang", "content-language", "og:locale"]
             .into_iter()
             .find_map(|name| markup.meta(name).find(|tag| !tag.is_empty()));
-        Self { page, shapes, language: stated.map(|tag| tag.trim().to_lowercase().replace('_', "-")) }
+        Self { page, shapes, locale: stated.and_then(Locale::of), may_guess }
     }
 
     /// `shape` is the field's, or that of its items.
@@ -53,6 +55,10 @@ impl<'a> Converter<'a> {
         let is_address = self.is_address(field, shape);
         let unit = ["unitText", "unitCode"].into_iter().find_map(|key| raw.get(key)?.as_str());
         let raw = unwrapped(raw, is_address)?;
+        if self.shapes.is_decimal(shape) {
+            let digits = self.number(&raw.as_str().map_or_else(|| raw.to_string(), plain), field)?;
+            return Some(exact_number(&digits).map_or(Value::String(digits), Value::Number));
+        }
         self.shapes.variants(shape).into_iter().find_map(|shape| match (&shape.kind, &*raw) {
             (Kind::Boolean | Kind::Any, Value::Bool(_)) | (Kind::Any, Value::Number(_)) => Some((*raw).clone()),
             (Kind::Number | Kind::Integer, Value::Number(number)) => typed(&number.to_string(), &shape.kind),
@@ -88,56 +94,19 @@ impl<'a> Converter<'a> {
             || matches!(field.meaning(), Meaning::Published | Meaning::Modified);
         match &shape.kind {
             Kind::Number | Kind::Integer => {
-                typed(&duration(text, field).unwrap_or_else(|| self.number(text, field.meaning()))?, &shape.kind)
+                typed(&duration(text, field).unwrap_or_else(|| self.number(text, field))?, &shape.kind)
             }
             Kind::Boolean => truth(text).map(Value::from),
             Kind::Enum(options) => enum_option(self.currency(text, field).unwrap_or(text), options).cloned(),
             Kind::String | Kind::Any if is_date => self.date(text, format, field).map(Value::from),
             Kind::String | Kind::Any if format == Some("email") => Some(text.trim_start_matches("mailto:").into()),
             Kind::String | Kind::Any if field.meaning() == Meaning::Price => {
-                self.number(text, Meaning::Price).map(|_| text.into())
+                self.likeliest_number(text, Meaning::Price).map(|_| text.into())
             }
             Kind::String | Kind::Any => {
                 Some(self.currency(text, field).unwrap_or(text).trim_start_matches("tel:").into())
             }
             _ => None,
-        }
-    }
-
-    fn date(&self, text: &str, format: Option<&str>, field: &Wanted<'_>) -> Option<String> {
-        let compact = (text.len() == 8 && text.bytes().all(|byte| byte.is_ascii_digit()))
-            .then(|| format!("{}-{}-{}", &text[..4], &text[4..6], &text[6..]));
-        let found = find_dates(compact.as_deref().unwrap_or(text))
-            .into_iter()
-            .next()
-            .filter(|found| found.date.year() > 1000)?;
-        let date = match (found.other, self.language.as_deref()) {
-            (None, _) => found.date,
-            (Some(month_first), Some("en-us")) => month_first,
-            // Plain `en` is written on both sides of the Atlantic.
-            (Some(_), None | Some("en")) => return None,
-            (Some(_), Some(_)) => found.date,
-        };
-        let instant = || text.parse::<jiff::Timestamp>().ok();
-        match format {
-            Some("date-time") => {
-                let offset = jiff::fmt::temporal::Pieces::parse(text).ok()?.to_numeric_offset();
-                let is_canonical = text.contains('T')
-                    && text.len() >= 20
-                    && text.as_bytes()[16] == b':'
-                    && (text.ends_with('Z') || text.as_bytes()[text.len() - 3] == b':');
-                instant().map(|instant| {
-                    if is_canonical {
-                        text.to_owned()
-                    } else {
-                        instant.display_with_offset(offset.unwrap_or(jiff::tz::Offset::UTC)).to_string()
-                    }
-                })
-            }
-            None if field.name != "date" && text.parse::<jiff::civil::Date>().is_ok() && compact.is_none() => {
-                Some(text.to_owned())
-            }
-            _ => Some(date.to_string()),
         }
     }
 }
@@ -175,9 +144,7 @@ fn unwrapped(raw: &Value, is_address: bool) -> Option<Cow<'_, Value>> {
 
 /// Nothing is rounded: 4.5 is no integer.
 fn typed(digits: &str, kind: &Kind) -> Option<Value> {
-    let number: Number = digits.strip_suffix(".0").unwrap_or(digits).parse().ok()?;
-    let is_exact = !number.is_f64() || (matches!(kind, Kind::Number) && digits.len() <= 18);
-    is_exact.then(|| number.into())
+    exact_number(digits).filter(|number| !number.is_f64() || matches!(kind, Kind::Number)).map(Value::Number)
 }
 
 pub(super) fn truth(text: &str) -> Option<bool> {

@@ -1,6 +1,6 @@
 //! Choosing the item that a page is about, and reading its properties.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use fieldmill_core::FieldSource;
 use serde_json::Value;
@@ -77,6 +77,11 @@ impl<'a> Graph<'a> {
     /// The values at a path such as `offers.price`. Names match whatever their case and punctuation.
     /// A step such as `@Question` keeps the items of that type.
     pub fn values(&self, item: &'a Value, path: &str) -> Vec<&'a Value> {
+        self.values_avoiding(item, path, &HashSet::new())
+    }
+
+    /// As [`values`](Self::values), on no way that leads through one of the `avoided` items.
+    pub fn values_avoiding(&self, item: &'a Value, path: &str, avoided: &HashSet<*const Value>) -> Vec<&'a Value> {
         path.split('.').fold(vec![item], |mut items, step| {
             if let Some(kind) = step.strip_prefix('@') {
                 items.retain(|item| item["@type"].as_str().is_some_and(|own| local_name(own) == kind));
@@ -91,6 +96,7 @@ impl<'a> Graph<'a> {
                 .filter(|(key, _)| is_step(key))
                 .flat_map(|(_, value)| each(value))
                 .map(|value| self.follow(value))
+                .filter(|value| !avoided.contains(&std::ptr::from_ref(*value)))
                 .collect()
         })
     }

@@ -11,7 +11,9 @@ use super::convert::{Converter, plain};
 use super::entity::{Entity, Graph, each};
 use super::guess::{self, Region};
 use super::markup::Markup;
+use super::offer::{Choice, Pricing};
 use super::page::Node;
+use super::table::Grids;
 use super::vocabulary::{Meaning, Wanted, squash};
 
 /// A recursive schema over items that refer to each other would never end.
@@ -22,6 +24,9 @@ pub(super) struct Filler<'a> {
     pub graph: &'a Graph<'a>,
     pub mode: Mode,
     pub hints: Vec<String>,
+    pub grids: Grids,
+    /// How many values the page has that were left to the model. A list with such a gap is left to it whole.
+    pub abstentions: usize,
     pub sources: BTreeMap<String, FieldSource>,
 }
 
@@ -41,7 +46,7 @@ pub(super) struct Places<'a, 'b> {
 }
 
 /// The values that one place gives for a field.
-type Offer = (FieldSource, Vec<Value>);
+type Given = (FieldSource, Vec<Value>);
 
 impl<'a> Filler<'a> {
     pub fn fields(&self, record: &'a Record) -> Vec<Wanted<'a>> {
@@ -49,14 +54,40 @@ impl<'a> Filler<'a> {
     }
 
     pub fn record(&mut self, fields: &[Wanted<'a>], places: Places<'a, '_>, path: &str) -> Map<String, Value> {
+        let pricing = self.pricing(fields, places);
         let fill = |field: &Wanted<'a>| {
-            let value = self.field(field, places, &format!("{path}{}", pointer_step(field.name)))?;
+            let value = self.field(field, places, &pricing, &format!("{path}{}", pointer_step(field.name)))?;
             Some((field.name.to_owned(), value))
         };
         fields.iter().filter_map(fill).collect()
     }
 
-    fn field(&mut self, field: &Wanted<'a>, places: Places<'a, '_>, path: &str) -> Option<Value> {
+    /// Where guessing is allowed, the offer is the one whose price the layout leads with, or else the first.
+    fn pricing(&self, fields: &[Wanted<'a>], places: Places<'a, '_>) -> Pricing<'a> {
+        let guess = |prices: &[&Value]| {
+            let field = fields.iter().find(|field| field.meaning() == Meaning::Price)?;
+            let shown = self.shown_prices(field, places.region?);
+            let is_shown = |price: &&Value| {
+                self.converter.scalar(price, field, field.shape).is_some_and(|price| shown.contains(&price))
+            };
+            prices.iter().position(is_shown)
+        };
+        let guess = self.converter.may_guess.then_some(|prices: &[&Value]| guess(prices).unwrap_or(0));
+        let address = self.converter.page.base.as_ref().map(url::Url::as_str);
+        Pricing::of(self.graph, places.entities, address, guess)
+    }
+
+    fn shown_prices(&self, field: &Wanted<'a>, region: &Region<'a>) -> Vec<Value> {
+        self.convert(guess::guess(region, field, &self.converter), field, field.shape, false)
+    }
+
+    fn field(
+        &mut self,
+        field: &Wanted<'a>,
+        places: Places<'a, '_>,
+        pricing: &Pricing<'a>,
+        path: &str,
+    ) -> Option<Value> {
         let shapes = self.converter.shapes;
         let list_item = shapes.alternatives(field.shape).into_iter().find_map(|kind| match kind {
             Kind::List(item) => Some(&**item),
@@ -65,9 +96,11 @@ impl<'a> Filler<'a> {
         let shape = list_item.unwrap_or(field.shape);
         if let Some(Kind::Record(record)) = shapes.sole(shape).map(|shape| &shape.kind) {
             let is_shallow = path.matches('/').count() < MAX_DEPTH;
-            return is_shallow.then(|| self.nested(field, record, list_item.is_some(), places, path))?;
+            return is_shallow.then(|| self.nested(field, record, list_item.is_some(), places, pricing, path))?;
         }
-        let convert = |(source, raw): Offer| {
+        // A list takes the values of all the offers.
+        let pricing = if list_item.is_some() { &Pricing::default() } else { pricing };
+        let convert = |(source, raw): Given| {
             let values = self.convert(raw, field, shape, list_item.is_some());
             let value = match &values[..] {
                 [] => return None,
@@ -84,12 +117,29 @@ impl<'a> Filler<'a> {
         };
         let (source, value) = match &field.shape.selector {
             Some(selector) => {
-                let matches = places.node?.select(selector).map(|node| self.shown(node, field, shape));
-                convert((FieldSource::Selector, matches.collect()))?
+                let node = places.node?;
+                let matches: Vec<Value> = node.select(selector).map(|node| self.shown(node, field, shape)).collect();
+                let is_in_doubt =
+                    || !self.converter.may_guess && self.is_in_doubt(&matches, field, shape, list_item.is_some());
+                if self.grids.misleads(node, selector) || is_in_doubt() {
+                    self.abstentions += 1;
+                    return None;
+                }
+                convert((FieldSource::Selector, matches))?
+            }
+            None if !self.converter.may_guess => {
+                let is_open = list_item.is_none() && self.depends_on_offer(field, shape, places, pricing);
+                let first = self.declared(field, shape, places, pricing).find(|(_, raw)| !raw.is_empty());
+                let has_gap = list_item.is_some()
+                    && first.as_ref().is_some_and(|(_, raw)| self.is_in_doubt(raw, field, shape, true));
+                let declared =
+                    self.declared(field, shape, places, pricing).find_map(convert).filter(|_| !is_open && !has_gap);
+                self.abstentions += usize::from(declared.is_none() && first.is_some());
+                declared?
             }
             None => {
-                let declared = self.declared(field, shape, places).find_map(convert);
-                let region = places.region.filter(|_| self.mode != Mode::Auto);
+                let declared = self.declared(field, shape, places, pricing).find_map(convert);
+                let region = places.region;
                 let labelled = || {
                     convert((FieldSource::StandardDom, region.filter(|_| self.mode == Mode::Standard)?.labelled(field)))
                 };
@@ -99,7 +149,7 @@ impl<'a> Filler<'a> {
                     convert((FieldSource::CssHeuristic, vec![shown]))
                 };
                 shown_instead()
-                    .or_else(|| self.shown_offer(field, shape, places, region?))
+                    .or_else(|| self.shown_offer(field, shape, places, pricing, region?))
                     .or(declared)
                     .or_else(labelled)
                     .or_else(guessed)?
@@ -109,20 +159,56 @@ impl<'a> Filler<'a> {
         Some(value)
     }
 
+    /// Whether a selector's matches leave a number or a date open: one cannot be read, or two differ.
+    fn is_in_doubt(&self, matches: &[Value], field: &Wanted<'a>, shape: &Shape, is_list: bool) -> bool {
+        let shapes = self.converter.shapes;
+        let is_converted = shapes.alternatives(shape).iter().any(|kind| matches!(kind, Kind::Number | Kind::Integer))
+            || matches!(shapes.format(shape), Some("date" | "date-time"));
+        let filled = matches.iter().filter(|raw| is_converted && **raw != "");
+        let values: Vec<Option<Value>> = filled.map(|raw| self.converter.scalar(raw, field, shape)).collect();
+        values.iter().any(|value| value.is_none() || (!is_list && *value != values[0]))
+    }
+
+    /// Whether a field has no one value, because the offers that are still open give several.
+    fn depends_on_offer(
+        &self,
+        field: &Wanted<'a>,
+        shape: &Shape,
+        places: Places<'a, '_>,
+        pricing: &Pricing<'a>,
+    ) -> bool {
+        if matches!(pricing.choice, Choice::Open) && matches!(field.meaning(), Meaning::Price | Meaning::Currency) {
+            return true;
+        }
+        let Some(entity) =
+            places.entities.first().filter(|_| !field.is_universal() && field.meaning() != Meaning::Price)
+        else {
+            return false;
+        };
+        let own = field.labels.first().map(|name| format!("offers.{name}"));
+        let values_at = |path| (path, self.graph.values_avoiding(entity.value, path, &pricing.passed_over));
+        let first = field.paths().chain(own.as_deref()).map(values_at).find(|(_, values)| !values.is_empty());
+        first.is_some_and(|(path, values)| {
+            path.contains("offers.")
+                && self.convert(values.into_iter().cloned().collect(), field, shape, false).len() > 1
+        })
+    }
+
     /// Of several declared prices, the one that the layout leads with.
     fn shown_offer(
         &self,
         field: &Wanted<'a>,
         shape: &Shape,
         places: Places<'a, '_>,
+        pricing: &Pricing<'a>,
         region: &Region<'a>,
     ) -> Option<(FieldSource, Value)> {
         (field.meaning() == Meaning::Price && std::ptr::eq(shape, field.shape)).then_some(())?;
         let prices =
-            |(source, raw): Offer| self.convert(raw, field, shape, false).into_iter().map(move |price| (source, price));
-        let offers: Vec<_> = self.declared(field, shape, places).flat_map(prices).collect();
+            |(source, raw): Given| self.convert(raw, field, shape, false).into_iter().map(move |price| (source, price));
+        let offers: Vec<_> = self.declared(field, shape, places, pricing).flat_map(prices).collect();
         offers.iter().any(|(_, price)| *price != offers[0].1).then_some(())?;
-        let shown = self.convert(guess::guess(region, field, &self.converter), field, shape, false);
+        let shown = self.shown_prices(field, region);
         offers.into_iter().find(|(_, price)| shown.contains(price))
     }
 
@@ -170,8 +256,17 @@ impl<'a> Filler<'a> {
         field: &'s Wanted<'a>,
         shape: &'s Shape,
         places: Places<'a, 's>,
-    ) -> impl Iterator<Item = Offer> + 's {
-        let from_entities = places.entities.iter().flat_map(move |entity| {
+        pricing: &'s Pricing<'a>,
+    ) -> impl Iterator<Item = Given> + 's {
+        // Any other offer's currency would not be that of the price.
+        let (from_offer, entities) = match pricing.choice {
+            Choice::Made(currency) if field.meaning() == Meaning::Currency => {
+                (currency.map(|(source, currency)| (source, vec![currency.clone()])), &[][..])
+            }
+            _ => (None, places.entities),
+        };
+        let from_entities = entities.iter().flat_map(move |entity| {
+            let values_at = move |path: &str| self.graph.values_avoiding(entity.value, path, &pricing.passed_over);
             let is_product = entity.types().any(|name| name == "product");
             // Shops declare a price of nothing for a product that has none yet.
             let is_real = move |value: &&Value| {
@@ -179,10 +274,10 @@ impl<'a> Filler<'a> {
                     || field.meaning() != Meaning::Price
                     || value.as_f64().or_else(|| value.as_str()?.parse().ok()) != Some(0.0)
             };
-            let at_paths = field.paths().map(move |path| self.graph.values(entity.value, path));
+            let at_paths = field.paths().map(values_at);
             let named = self.graph.values(entity.value, "additionalProperty").into_iter();
             let named = named.filter(|property| property["name"].as_str().is_some_and(|name| field.is_labelled(name)));
-            let in_offers = field.labels.first().map(|name| self.graph.values(entity.value, &format!("offers.{name}")));
+            let in_offers = field.labels.first().map(|name| values_at(&format!("offers.{name}")));
             let in_offers = in_offers.filter(|_| !field.is_universal());
             at_paths
                 .chain(in_offers)
@@ -204,7 +299,7 @@ impl<'a> Filler<'a> {
             })
         });
         let is_title = field.meaning() == Meaning::Title;
-        let without_site = move |(source, values): Offer| match places.region.filter(|_| is_title) {
+        let without_site = move |(source, values): Given| match places.region.filter(|_| is_title) {
             Some(region) => (
                 source,
                 values
@@ -223,7 +318,7 @@ impl<'a> Filler<'a> {
             .or_else(|| places.cells.iter().find(|(header, _)| field.is_labelled(header)));
         let from_cell = cell.map(move |(_, cell)| (FieldSource::Table, vec![self.shown(*cell, field, shape)]));
         let from_name = places.name.filter(|_| is_title).map(|(source, name)| (source, vec![name.clone()]));
-        from_entities.chain(from_name).chain(from_meta).map(without_site).chain(from_cell)
+        from_offer.into_iter().chain(from_entities).chain(from_name).chain(from_meta).map(without_site).chain(from_cell)
     }
 
     fn nested(
@@ -232,10 +327,12 @@ impl<'a> Filler<'a> {
         record: &'a Record,
         is_list: bool,
         places: Places<'a, '_>,
+        pricing: &Pricing<'a>,
         path: &str,
     ) -> Option<Value> {
+        let pricing = if is_list { &Pricing::default() } else { pricing };
         let (fields, most) = (self.fields(record), if is_list { usize::MAX } else { 1 });
-        let mut records: Vec<Value> = Vec::new();
+        let (mut records, abstentions) = (Vec::<Value>::new(), self.abstentions);
         let mut add = |filler: &mut Self, places: Places<'a, '_>| {
             let path = if is_list { format!("{path}/{}", records.len()) } else { path.to_owned() };
             let record = (records.len() < most).then(|| filler.record(&fields, places, &path));
@@ -262,7 +359,11 @@ impl<'a> Filler<'a> {
                     .chain(other_names.into_iter().flatten())
                     .chain(holders)
                     .chain(field.paths());
-                let values = paths.map(|path| self.graph.values(entity.value, path)).find(|values| !values.is_empty());
+                let values_at = |path| (path, self.graph.values_avoiding(entity.value, path, &pricing.passed_over));
+                let (way, values) = paths.map(values_at).find(|(_, values)| !values.is_empty()).unzip();
+                if matches!(pricing.choice, Choice::Open) && way.is_some_and(|way| way.contains("offers")) {
+                    return None;
+                }
                 for value in values.into_iter().flatten() {
                     has_any = match value {
                         Value::Object(_) => add(
@@ -280,6 +381,10 @@ impl<'a> Filler<'a> {
             if !has_any && !is_list {
                 add(self, if gathers { places } else { Places { node: places.node, ..Places::default() } });
             }
+        }
+        if is_list && !self.converter.may_guess && self.abstentions > abstentions {
+            self.sources.retain(|known, _| !known.starts_with(&format!("{path}/")));
+            return None;
         }
         if is_list { (!records.is_empty()).then(|| records.into()) } else { records.pop() }
     }

@@ -31,7 +31,8 @@ pub(super) fn listing<'a>(filler: &mut Filler<'a>, fields: &[Wanted<'a>], scopes
         && !scopes[0].is("table")
         && (may_guess || fields.iter().all(|field| field.shape.selector.is_some()))
     {
-        lists.push(scopes.iter().map(|node| table::row(*node).map_or(Item::Card(*node), Item::Row)).collect());
+        let mut rows = table::picked_rows(scopes);
+        lists.push(scopes.iter().map(|node| rows.remove(&node.index).map_or(Item::Card(*node), Item::Row)).collect());
     }
     if may_guess {
         let tables = scopes
@@ -56,10 +57,14 @@ pub(super) fn listing<'a>(filler: &mut Filler<'a>, fields: &[Wanted<'a>], scopes
     let best = lists.iter().zip(worths).rev().filter(|(_, worth)| *worth > 0.0).max_by(|a, b| a.1.total_cmp(&b.1));
 
     filler.sources.clear();
+    filler.abstentions = 0;
     let mut items = Vec::new();
     for item in best.into_iter().flat_map(|(list, _)| list) {
         let record = fill(filler, fields, item, &format!("/{}", items.len()));
         items.extend((!record.is_empty()).then_some(Value::Object(record)));
+    }
+    if !may_guess && filler.abstentions > 0 {
+        return Findings::default();
     }
     Findings { output: items.into(), sources: std::mem::take(&mut filler.sources) }
 }

@@ -1,5 +1,7 @@
 //! A page as compact Markdown.
 
+use std::ops::Range;
+
 use super::guess::{address_in, is_hidden, is_price, price_text};
 use super::page::{Node, is_block};
 use super::table;
@@ -28,10 +30,11 @@ struct Writer {
     inline_depth: u32,
     /// Where the marker of the latest list item ends.
     marker_end: usize,
+    is_in_older_mail: bool,
 }
 
 pub(super) fn markdown(scopes: &[Node<'_>], style: Style) -> String {
-    let mut writer = Writer { style, out: String::new(), inline_depth: 0, marker_end: 0 };
+    let mut writer = Writer { style, out: String::new(), inline_depth: 0, marker_end: 0, is_in_older_mail: false };
     for scope in scopes {
         writer.separate("\n\n");
         writer.element(*scope);
@@ -73,9 +76,22 @@ impl Writer {
     }
 
     fn children(&mut self, node: Node<'_>) {
-        let (text, mut at) = (&node.page.text, node.text_range().start);
-        for child in node.children() {
+        self.content(node.text_range(), node.children(), &node.page.text);
+    }
+
+    /// Writes the elements, and the text of `range` that stands between them.
+    fn content<'a>(&mut self, range: Range<usize>, mut children: impl Iterator<Item = Node<'a>>, text: &str) {
+        let mut at = range.start;
+        while let Some(child) = children.next() {
             self.text(&text[at..child.text_range().start]);
+            // Outlook puts the older message after a header of this name, and no element around the two.
+            if !self.is_in_older_mail && child.attr("id").is_some_and(|id| id.ends_with("divRplyFwdMsg")) {
+                let older: Vec<Node<'_>> = [child].into_iter().chain(children).collect();
+                self.is_in_older_mail = true;
+                self.quote(|writer| writer.content(child.text_range().start..range.end, older.into_iter(), text));
+                self.is_in_older_mail = false;
+                return;
+            }
             at = child.text_range().end;
             let is_navigation = child.is("nav") || child.attr("role") == Some("navigation");
             let holds_subject = || child.text_range().len() * 2 > text.len() || child.find("h1").next().is_some();
@@ -83,7 +99,22 @@ impl Writer {
                 self.element(child);
             }
         }
-        self.text(&text[at..node.text_range().end]);
+        self.text(&text[at..range.end]);
+    }
+
+    /// Starts each line of what `write` adds with `>`.
+    fn quote(&mut self, write: impl FnOnce(&mut Self)) {
+        self.separate("\n\n");
+        let before = std::mem::take(&mut self.out);
+        self.marker_end = 0;
+        write(self);
+        let quoted = std::mem::replace(&mut self.out, before);
+        self.marker_end = 0;
+        for line in quoted.trim().lines() {
+            self.out.extend([if line.is_empty() { ">" } else { "> " }, line]);
+            self.separate("\n");
+        }
+        self.separate("\n\n");
     }
 
     fn element(&mut self, node: Node<'_>) {
@@ -123,6 +154,7 @@ impl Writer {
             {
                 self.inline("~~", node, "~~")
             }
+            _ if is_quote(node) => self.quote(|writer| writer.children(node)),
             "pre" if self.inline_depth == 0 => {
                 self.separate("\n\n");
                 self.out.extend(["```\n", node.text(), "\n```\n\n"]);
@@ -165,8 +197,7 @@ impl Writer {
             }
             "sup" => self.inline("^", node, " "),
             name if is_block(name) => {
-                let is_paragraph =
-                    matches!(name, "p" | "table" | "ul" | "ol" | "dl" | "section" | "article" | "blockquote" | "title");
+                let is_paragraph = matches!(name, "p" | "table" | "ul" | "ol" | "dl" | "section" | "article" | "title");
                 let separator =
                     if is_paragraph || (name == "div" && node.text_range().len() > 200) { "\n\n" } else { "\n" };
                 self.separate(separator);
@@ -203,18 +234,25 @@ impl Writer {
     }
 
     /// A cell that spans several columns stands in the first.
-    fn row(&mut self, cells: &[Node<'_>]) {
+    fn row(&mut self, cells: &[Option<Node<'_>>]) {
         self.separate("\n");
-        for spanned in cells.chunk_by(|one, next| one.index == next.index) {
-            self.inline("| ", spanned[0], "");
+        for spanned in cells.chunk_by(|one, next| one.map(|cell| cell.index) == next.map(|cell| cell.index)) {
+            match spanned[0] {
+                Some(cell) => self.inline("| ", cell, ""),
+                None => self.out.push('|'),
+            }
             self.text(" ");
             self.out.push_str(&"| ".repeat(spanned.len() - 1));
         }
         self.out.push_str("|\n");
-        if cells.iter().all(|cell| cell.is("th")) {
+        if cells.iter().flatten().all(|cell| cell.is("th")) {
             self.out.extend(["|-".repeat(cells.len()), "|\n".into()]);
         }
     }
+}
+
+fn is_quote(node: Node<'_>) -> bool {
+    node.is("blockquote") || (node.is("div") && node.attr("class").is_some_and(|class| class.contains("yahoo_quoted")))
 }
 
 /// False where a table only lays the page out.

@@ -2,6 +2,7 @@
 
 mod amount;
 mod convert;
+mod date;
 mod entity;
 mod fill;
 mod guess;
@@ -9,6 +10,7 @@ mod html;
 mod listing;
 mod markdown;
 mod markup;
+mod offer;
 mod page;
 mod selector;
 mod table;
@@ -57,11 +59,14 @@ pub fn looks_like_html(text: &str) -> bool {
     text.starts_with('<') && OPENING.is_match(text)
 }
 
+/// The encoding that a `Content-Type` header names, or a `<meta>` near the top of a page.
+pub(crate) fn stated_encoding(text: &[u8]) -> Option<&'static Encoding> {
+    Encoding::for_label(&CHARSET.captures(&text[..text.len().min(16_384)])?[1]).map(Encoding::output_encoding)
+}
+
 /// By its byte-order mark, the server's `content_type` or its own `<meta>`, as a browser does.
 pub fn decode_html<'a>(bytes: &'a [u8], content_type: Option<&str>) -> Cow<'a, str> {
-    let label = |text: &[u8]| Encoding::for_label(&CHARSET.captures(text)?[1]).map(Encoding::output_encoding);
-    let stated =
-        content_type.and_then(|header| label(header.as_bytes())).or_else(|| label(&bytes[..bytes.len().min(16_384)]));
+    let stated = content_type.and_then(|header| stated_encoding(header.as_bytes())).or_else(|| stated_encoding(bytes));
     // A page that was saved as UTF-8 keeps the label that it had; no other encoding is valid UTF-8 by chance.
     let is_utf8 = str::from_utf8(bytes).is_ok() && stated != Some(encoding_rs::ISO_2022_JP);
     let encoding = if is_utf8 { encoding_rs::UTF_8 } else { stated.unwrap_or(encoding_rs::WINDOWS_1252) };
@@ -158,12 +163,14 @@ impl<'a> Reader<'a> {
         let (shapes, page) = (schema.shapes(), self.region.node.page);
         let phrases = [self.options.instruction.as_deref(), schema.source()["title"].as_str()];
         let hints: Vec<String> = phrases.into_iter().flatten().flat_map(name_words).collect();
-        let converter = Converter::new(page, shapes, whole);
+        let converter = Converter::new(page, shapes, whole, self.options.mode() != Mode::Auto);
         let mut filler = Filler {
             converter,
             graph: self.graph,
             mode: self.options.mode(),
             hints: hints.clone(),
+            abstentions: 0,
+            grids: Default::default(),
             sources: Default::default(),
         };
         let record = |shape| if let Kind::Record(record) = &shapes.sole(shape)?.kind { Some(record) } else { None };

@@ -1,10 +1,12 @@
 //! Reading an HTML table as records, each cell with the name of its column.
 
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use super::page::Node;
 
-const MAX_SPAN: usize = 100;
+const MAX_COLUMN_SPAN: usize = 100;
 const MAX_COLUMNS: usize = 1000;
 
 /// The element that stands for a record, and its cells with their headers.
@@ -13,75 +15,115 @@ pub(super) struct Row<'a> {
     pub cells: Vec<(Rc<str>, Node<'a>)>,
 }
 
-type Line<'a> = (Node<'a>, Vec<Node<'a>>);
+type Line<'a> = (Node<'a>, Vec<Option<Node<'a>>>);
 
 fn rows(table: Node<'_>) -> impl Iterator<Item = Node<'_>> {
     table.children().filter(|part| !part.is("tfoot")).flat_map(Node::children).filter(|row| row.is("tr"))
 }
 
 /// Each row with one cell for each column: a cell that spans several stands in all of them.
+/// A short row may have no cell in a column before one that a cell from above reaches into.
 pub(super) fn lay_out<'a>(rows: impl Iterator<Item = Node<'a>>) -> Vec<Line<'a>> {
+    let span = |cell: Node<'_>, name| cell.attr(name).and_then(|span| span.trim().parse::<usize>().ok()).unwrap_or(1);
+    // For each column: the cell from a row above that reaches down into it, and for how many more rows.
     let mut hanging: Vec<Option<(Node<'_>, usize)>> = Vec::new();
-    let span = |cell: Node<'_>, name| {
-        cell.attr(name).and_then(|span| span.trim().parse().ok()).unwrap_or(1usize).clamp(1, MAX_SPAN)
-    };
-    let lay_out = |row| {
-        let own = Node::children(row).filter(|cell| cell.is("td") || cell.is("th"));
-        let mut own = own.flat_map(|cell| std::iter::repeat_n(cell, span(cell, "colspan")));
+    let (mut lines, mut section) = (Vec::new(), None);
+    for row in rows {
+        // No cell reaches out of its table's head, body or foot.
+        if std::mem::replace(&mut section, row.parent().map(|parent| parent.index)) != section {
+            hanging.clear();
+        }
+        let own = row.children().filter(|cell| cell.is("td") || cell.is("th"));
+        let mut own = own.flat_map(|cell| std::iter::repeat_n(cell, span(cell, "colspan").clamp(1, MAX_COLUMN_SPAN)));
         let mut cells = Vec::new();
         while cells.len() < MAX_COLUMNS {
             hanging.resize(hanging.len().max(cells.len() + 1), None);
-            let place = &mut hanging[cells.len()];
-            let Some((cell, rows_left)) = place.take().or_else(|| own.next().map(|cell| (cell, span(cell, "rowspan"))))
-            else {
-                break;
-            };
-            *place = (rows_left > 1).then_some((cell, rows_left - 1));
-            cells.push(cell);
+            // A span of 0 reaches to the section's end.
+            let fresh = |cell| (cell, Some(span(cell, "rowspan")).filter(|rows| *rows > 0).unwrap_or(usize::MAX));
+            match hanging[cells.len()].take().or_else(|| own.next().map(fresh)) {
+                Some((cell, rows_left)) => {
+                    hanging[cells.len()] = (rows_left > 1).then_some((cell, rows_left - 1));
+                    cells.push(Some(cell));
+                }
+                None if hanging[cells.len()..].iter().any(Option::is_some) => cells.push(None),
+                None => break,
+            }
         }
-        (row, cells)
-    };
-    rows.map(lay_out).collect()
+        lines.push((row, cells));
+    }
+    lines
+}
+
+/// Knows the rows in which a cell's place among its siblings is not its column.
+#[derive(Default)]
+pub(super) struct Grids {
+    /// By the index of each table section that has been asked about.
+    shifted_rows: RefCell<HashMap<usize, HashSet<usize>>>,
+}
+
+impl Grids {
+    /// Whether `selector` counts the cells of a row that a cell from above reaches into, and so would miss its column.
+    pub fn misleads(&self, row: Node<'_>, selector: &str) -> bool {
+        let counts = ["nth-", "first-", "last-", "+", "~"].iter().any(|word| selector.contains(word));
+        let Some(section) = row.parent().filter(|_| row.is("tr") && counts) else { return false };
+        let shifted = || {
+            let lines = lay_out(section.children().filter(|row| row.is("tr"))).into_iter();
+            let has_foreign = |(row, cells): &Line<'_>| cells.iter().flatten().any(|cell| !row.contains(*cell));
+            lines.filter(has_foreign).map(|(row, _)| row.index).collect()
+        };
+        self.shifted_rows.borrow_mut().entry(section.index).or_insert_with(shifted).contains(&row.index)
+    }
 }
 
 /// The ways to read a table: a record in each row and, if it compares things side by side, one in each column.
 pub(super) fn readings(table: Node<'_>) -> Vec<Vec<Row<'_>>> {
     let mut grid = lay_out(rows(table));
+    let index = |cell: Option<Node<'_>>| cell.map(|cell| cell.index);
     // A title or a section's name is one cell across the table.
-    grid.retain(|(_, cells)| cells.len() == 1 || cells.iter().any(|cell| cell.index != cells[0].index));
+    grid.retain(|(_, cells)| cells.len() == 1 || cells.iter().any(|cell| index(*cell) != index(cells[0])));
     let is_header = |(row, cells): &&Line<'_>| {
         row.parent().is_some_and(|part| part.is("thead"))
-            || cells.iter().all(|cell| cell.is("th") || cell.text().is_empty())
+            || cells.iter().flatten().all(|cell| cell.is("th") || cell.text().is_empty())
     };
     let (top, below) = grid.split_at(grid.iter().take_while(is_header).count().max(1).min(grid.len()));
     let Some((_, lowest)) = top.last() else { return Vec::new() };
+    let lowest: Vec<(usize, Node<'_>)> =
+        lowest.iter().enumerate().filter_map(|(column, cell)| Some((column, (*cell)?))).collect();
     let data = || below.iter().filter(|line| !is_header(line));
 
     // Under "Home", the column "Won" is also "Home Won". It is only that, if "Away" has one too.
     let mut headers: Vec<(Rc<str>, usize)> = Vec::new();
-    for (column, own) in lowest.iter().enumerate() {
+    for (column, own) in lowest.iter().copied() {
         let group =
-            top.iter().nth_back(1).and_then(|(_, cells)| cells.get(column)).filter(|group| group.index != own.index);
-        let has_twin = || lowest.iter().any(|other| other.index != own.index && other.text() == own.text());
+            top.iter().nth_back(1).and_then(|(_, cells)| *cells.get(column)?).filter(|group| group.index != own.index);
+        let has_twin = || lowest.iter().any(|(_, other)| other.index != own.index && other.text() == own.text());
         headers.extend(group.map(|group| (format!("{} {}", group.text(), own.text()).into(), column)));
         headers.extend((group.is_none() || !has_twin()).then(|| (own.text().into(), column)));
     }
     let by_row = data().map(|(node, cells)| Row {
         node: *node,
-        cells: headers.iter().filter_map(|(header, column)| Some((header.clone(), *cells.get(*column)?))).collect(),
+        cells: headers.iter().filter_map(|(header, column)| Some((header.clone(), (*cells.get(*column)?)?))).collect(),
     });
-    let compares = lowest.first().is_some_and(|corner| corner.text().is_empty());
-    let by_column = lowest.iter().enumerate().skip(1).filter(|_| compares).map(|(column, name)| {
-        let cells = data().filter_map(|(_, cells)| Some((cells.first()?.text().into(), *cells.get(column)?)));
-        Row { node: *name, cells: [("name".into(), *name)].into_iter().chain(cells).collect() }
+    let compares = lowest.first().is_some_and(|(_, corner)| corner.text().is_empty());
+    let by_column = lowest.iter().copied().skip(1).filter(|_| compares).map(|(column, name)| {
+        let cells = data().filter_map(|(_, cells)| Some(((*cells.first()?)?.text().into(), (*cells.get(column)?)?)));
+        Row { node: name, cells: [("name".into(), name)].into_iter().chain(cells).collect() }
     });
     vec![by_row.collect(), by_column.collect()]
 }
 
-/// For one row that a selector picked, if its table has a header. The header itself has no cells.
-pub(super) fn row(node: Node<'_>) -> Option<Row<'_>> {
-    let table = node.lineage().take(3).find(|above| above.is("table")).filter(|_| node.is("tr"))?;
-    let header = rows(table).next().filter(|first| first.children().all(|cell| cell.is("th")))?;
-    let cells = header.children().map(|cell| cell.text().into()).zip(node.children());
-    Some(Row { node, cells: cells.filter(|_| header.index != node.index).collect() })
+/// The rows that a selector picked, where their table has a header, by their indexes. A header itself has no cells.
+pub(super) fn picked_rows<'a>(picked: &[Node<'a>]) -> HashMap<usize, Row<'a>> {
+    let (mut found, mut seen) = (HashMap::new(), HashSet::new());
+    let tables = picked
+        .iter()
+        .filter(|node| node.is("tr"))
+        .filter_map(|row| row.lineage().take(3).find(|above| above.is("table")));
+    for table in tables.filter(|table| seen.insert(table.index)) {
+        if rows(table).next().is_some_and(|first| first.children().all(|cell| cell.is("th"))) {
+            found.extend(rows(table).map(|node| (node.index, Row { node, cells: Vec::new() })));
+            found.extend(readings(table).into_iter().take(1).flatten().map(|row| (row.node.index, row)));
+        }
+    }
+    found
 }

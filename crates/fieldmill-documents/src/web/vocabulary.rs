@@ -51,7 +51,8 @@ static CONCEPTS: &[Concept] = {
         concept(Description, "description summary snippet excerpt desc abstract teaser beschreibung", "description abstract",
             "og:description twitter:description description dc.description"),
         concept(Price, "price amount saleprice sellingprice offerprice lowprice cost preis prix precio prezzo preço prijs cena",
-            "offers.price offers.priceSpecification.price offers.lowPrice offers.offers.price price lowPrice hasVariant.offers.price",
+            "offers.price offers.priceSpecification.price offers.lowPrice offers.offers.price price lowPrice hasVariant.offers.price \
+                priceSpecification.price hasVariant.offers.priceSpecification.price",
             "product:sale_price:amount product:price:amount og:price:amount"),
         concept(Currency, "currency pricecurrency currencycode währung devise",
             "offers.priceCurrency offers.priceSpecification.priceCurrency priceCurrency hasVariant.offers.priceCurrency \

@@ -1,6 +1,6 @@
 //! A job's way through Redis: recorded, confirmed, claimed, checkpointed and finished.
 
-use fieldmill_core::{Checkpoint, FAILURE_WINDOW, Failure, JobResult, Usage, Usd, Verdict, excerpt};
+use fieldmill_core::{Checkpoint, Digest, FAILURE_WINDOW, Failure, JobResult, Usage, Usd, Verdict, excerpt};
 use fieldmill_engine::Deferred;
 use redis::{Cmd, RedisWrite, ToRedisArgs};
 
@@ -19,9 +19,8 @@ pub(crate) enum Sighting {
     Done,
     /// This same submit has brought it already.
     Repeated,
-    /// Its id has other content, which this same submit has brought.
-    ConflictWithin,
-    ConflictWithEarlier,
+    /// Its id belongs to other content.
+    Conflict,
 }
 
 /// One worker's hold on one job. It lasts while the worker's heartbeat does, and `holder` fences its writes.
@@ -141,10 +140,22 @@ impl Store {
             'Q' => Sighting::Queued,
             'D' => Sighting::Done,
             'R' => Sighting::Repeated,
-            'Y' => Sighting::ConflictWithin,
-            _ => Sighting::ConflictWithEarlier,
+            _ => Sighting::Conflict,
         };
         Ok(letters.chars().map(sighting).collect())
+    }
+
+    /// The digest of the document that the batch holds under each key, if it holds one.
+    pub async fn digests(&self, batch: &BatchId, keys: &[Digest]) -> Result<Vec<Option<Digest>>> {
+        if keys.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut script = self.batch_script(script!("batch", "digests"), batch.into());
+        for key in keys {
+            script.arg(key.as_bytes());
+        }
+        let digests: Vec<Vec<u8>> = self.run(&script, Some(batch)).await?;
+        Ok(digests.into_iter().map(|bytes| <[u8; 16]>::try_from(bytes).ok().map(Digest::from)).collect())
     }
 
     pub async fn confirm(&self, batch: &BatchId, jobs: &[JobKey]) -> Result<()> {

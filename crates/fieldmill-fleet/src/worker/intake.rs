@@ -118,7 +118,7 @@ impl Intake {
             let entry = match &message.parsed {
                 Ok(Submission { job, extractor }) => {
                     let (task, model) = self.resolve(extractor.as_ref(), &mut control, &mut current).await?;
-                    Entry::job(job, task, model, message.body.clone())
+                    Entry::job(job.subject.key(), job.digest(), task, model, message.body.clone())
                 }
                 Err(refusal) => Entry::refused(refusal.clone(), message.body.clone()),
             };
@@ -131,7 +131,7 @@ impl Intake {
         for ((message, entry), sighting) in messages.iter().zip(entries).zip(sightings) {
             match (sighting, &message.parsed) {
                 (Sighting::New, _) => fresh.push(entry),
-                (Sighting::ConflictWithin | Sighting::ConflictWithEarlier, Ok(Submission { job, .. })) => {
+                (Sighting::Conflict, Ok(Submission { job, .. })) => {
                     conflicts.push(Entry {
                         address: entry.address,
                         ..Entry::refused(Refusal::conflict(job, "message"), entry.body)

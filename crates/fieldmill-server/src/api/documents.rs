@@ -65,7 +65,7 @@ pub async fn submit(
     let row = |(index, written): (usize, &RawValue)| {
         let place = format!("jobs[{index}]");
         match Submission::from_message(written.get().as_bytes()) {
-            Ok(Submission { job, extractor: None }) => Ok(InputRow::Job { job, place }),
+            Ok(Submission { job, extractor: None }) => Ok(InputRow::Job { job, place, alias: None }),
             Ok(_) => Err(ApiError::invalid(format!("{place}: give `extractor` once, beside `jobs`"))),
             Err(refusal) => Err(ApiError::invalid(refusal.failure.message.replacen("message", &place, 1))),
         }

@@ -7,6 +7,8 @@ use fieldmill_core::shape::{Kind, Shape, Shapes};
 use fieldmill_core::{JobResult, Schema};
 use serde_json::{Value, json};
 
+use super::decimal::Digits;
+
 /// Keys that are data would otherwise make a column each.
 const MAX_COLUMNS: usize = 2000;
 const MAX_NESTING: usize = 6;
@@ -18,6 +20,8 @@ pub(super) enum Type {
     Text,
     Integer,
     Number,
+    /// With the most digits that any value has before its point, and after it.
+    Decimal(Digits),
     Boolean,
     Date,
     Time,
@@ -33,6 +37,7 @@ pub(super) struct Column {
 impl Type {
     fn of_shape(shapes: &Shapes, shape: &Shape, depth: usize) -> Self {
         match (shapes.sole(shape).map(|shape| &shape.kind), shapes.format(shape)) {
+            _ if shapes.is_decimal(shape) => Self::Decimal(Digits::default()),
             (Some(Kind::String), Some("date")) => Self::Date,
             (Some(Kind::String), Some("date-time")) => Self::Time,
             (Some(Kind::String), _) => Self::Text,
@@ -57,6 +62,9 @@ impl Type {
         };
         match (self, value) {
             (kind, Value::Null) => kind,
+            (Self::Decimal(digits), Value::Number(_) | Value::String(_)) => {
+                digits.widened(value).map_or(Self::Text, Self::Decimal)
+            }
             (Self::Unknown | Self::Boolean, Value::Bool(_)) => Self::Boolean,
             (Self::Unknown | Self::Integer, Value::Number(number)) if number.is_i64() => Self::Integer,
             (Self::Unknown | Self::Integer | Self::Number, Value::Number(number)) if is_exact(number) => Self::Number,

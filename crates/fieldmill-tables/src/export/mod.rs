@@ -1,5 +1,6 @@
 //! Turning a JSONL file of results into a table, or into JSONL of another shape.
 
+mod decimal;
 mod layout;
 mod parquet;
 mod sheets;
@@ -12,6 +13,7 @@ use fieldmill_core::{JobResult, Schema};
 use layout::Layout;
 use serde_json::Value;
 
+use crate::FileError;
 use crate::compression::{Compression, without_compression};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,19 +40,24 @@ trait Sink {
 
 impl Conversion {
     /// By `destination`'s ending. `explode` is a field such as `lines` or `order.lines`, or `.` for a listing.
-    pub fn new(destination: &Path, explode: Option<&str>) -> Self {
+    pub fn new(destination: &Path, explode: Option<&str>) -> Result<Self, FileError> {
         let name = destination.to_string_lossy().to_lowercase();
         let (name, compression) = without_compression(&name);
-        let format = match name.rsplit_once('.').map(|(_, ending)| ending) {
+        let format = match Path::new(name).extension().and_then(|ending| ending.to_str()) {
             Some("csv") => Format::Delimited(b','),
             Some("tsv") => Format::Delimited(b'\t'),
             Some("xlsx") => Format::Xlsx,
             Some("parquet") => Format::Parquet,
-            _ => Format::Jsonl,
+            Some("jsonl" | "ndjson") | None => Format::Jsonl,
+            Some(other) => {
+                let problem =
+                    format!("cannot write a .{other} file: end the name in .jsonl, .csv, .tsv, .xlsx or .parquet");
+                return Err(FileError::new(destination, problem));
+            }
         };
         let explode =
             explode.map(|field| field.split('.').filter(|step| !step.is_empty()).map(str::to_owned).collect());
-        Self { format, compression, explode }
+        Ok(Self { format, compression, explode })
     }
 
     /// Whether results can be written as they come.
@@ -130,7 +137,9 @@ fn explode_json(mut result: JobResult, path: &[String], out: &mut impl Write) ->
     let mut items = items.into_iter().enumerate().peekable();
     loop {
         let (item, value) = items.next().unzip();
-        place(&mut result, path).into_iter().for_each(|place| *place = value.clone().unwrap_or_default());
+        if let Some(place) = place(&mut result, path) {
+            *place = value.unwrap_or_default();
+        }
         serde_json::to_writer(&mut *out, &Row { result: &result, item })?;
         out.write_all(b"\n")?;
         (result.usage, result.details) = Default::default();

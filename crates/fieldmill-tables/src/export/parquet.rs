@@ -13,6 +13,7 @@ use parquet::schema::types::{Type as Field, TypePtr};
 use serde_json::Value;
 
 use super::Sink;
+use super::decimal::MAX_DIGITS;
 use super::layout::{Column, Type, text};
 
 const GROUP_BYTES: usize = 32 * 1024 * 1024;
@@ -45,6 +46,16 @@ fn field(name: &str, kind: &Type) -> Result<TypePtr> {
         }
         Type::Integer => (Physical::INT64, None),
         Type::Number => (Physical::DOUBLE, None),
+        Type::Decimal(digits) => {
+            return Field::primitive_type_builder(name, Physical::FIXED_LEN_BYTE_ARRAY)
+                .with_repetition(Repetition::OPTIONAL)
+                .with_converted_type(ConvertedType::DECIMAL)
+                .with_length(size_of::<i128>() as i32)
+                .with_precision(MAX_DIGITS as i32)
+                .with_scale(digits.fraction as i32)
+                .build()
+                .map(Arc::new);
+        }
         Type::Boolean => (Physical::BOOLEAN, None),
         Type::Date => (Physical::INT32, Some(LogicalType::Date)),
         Type::Time => (Physical::INT64, Some(LogicalType::timestamp(true, TimeUnit::MICROS))),
@@ -68,10 +79,11 @@ impl Buffer {
         bytes
     }
 
-    fn write(self, column: &mut ColumnWriter<'_>, is_list: bool) -> Result<usize> {
+    fn write(self, column: &mut ColumnWriter<'_>, kind: &Type) -> Result<usize> {
         fn each<T>(values: Vec<Value>, read: impl Fn(Value) -> Option<T>) -> Vec<T> {
             values.into_iter().filter_map(read).collect()
         }
+        let (is_list, kind) = if let Type::List(item) = kind { (true, &**item) } else { (false, kind) };
         let (values, definitions, repetitions) =
             (self.values, Some(&self.definitions[..]), is_list.then_some(&self.repetitions[..]));
         let day = |value: Value| {
@@ -96,6 +108,11 @@ impl Buffer {
                 definitions,
                 repetitions,
             ),
+            ColumnWriter::FixedLenByteArrayColumnWriter(column) => {
+                let Type::Decimal(digits) = kind else { unreachable!("only decimals have a fixed length") };
+                let bytes = |value: Value| Some(digits.unscaled(&value)?.to_be_bytes().to_vec().into());
+                column.write_batch(&each(values, bytes), definitions, repetitions)
+            }
             _ => unreachable!("no field has another physical type"),
         }
     }
@@ -114,7 +131,7 @@ impl<'a, W: Write + Send> Parquet<'a, W> {
         let mut group = self.writer.next_row_group()?;
         for (buffer, Column { kind, .. }) in self.buffers.iter_mut().zip(self.columns) {
             let mut column = group.next_column()?.expect("each field is one column");
-            std::mem::take(buffer).write(column.untyped(), matches!(kind, Type::List(_)))?;
+            std::mem::take(buffer).write(column.untyped(), kind)?;
             column.close()?;
         }
         self.bytes = 0;

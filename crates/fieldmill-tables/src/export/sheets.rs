@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use rust_xlsxwriter::{ExcelDateTime, Format, XlsxError};
 use serde_json::Value;
 
-use super::Sink;
 use super::layout::{Column, Type, text};
+use super::{Sink, decimal};
 
 /// Excel's limit, with the header.
 const SHEET_ROWS: u32 = 1_048_576;
@@ -81,9 +81,12 @@ impl<'a, W> Workbook<'a, W> {
                 // Excel's calendar is wrong before this.
                 .filter(|text| *kind == Type::Date && *text >= "1900-03")
                 .and_then(|text| ExcelDateTime::parse_from_str(text).ok());
-            // Excel keeps 15 digits.
-            let number =
-                value.as_f64().filter(|number| matches!(kind, Type::Integer | Type::Number) && number.abs() < 1e15);
+            let number = match kind {
+                Type::Decimal(_) => decimal::for_spreadsheet(&value),
+                // Excel keeps 15 digits.
+                Type::Integer | Type::Number => value.as_f64().filter(|number| number.abs() < 1e15),
+                _ => None,
+            };
             match (value, date, number) {
                 (Value::Null, ..) => continue,
                 (_, Some(date), _) => sheet.write_datetime_with_format(row, column, date, &self.date),

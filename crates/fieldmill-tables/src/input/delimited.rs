@@ -5,10 +5,11 @@ use std::ops::ControlFlow;
 
 use csv::{ByteRecord, Reader, ReaderBuilder};
 
+use super::header::{HEAD_ROWS, likeliest_row};
 use super::quotes::QuoteWatch;
-use super::table::{HEAD_ROWS, Table};
-use super::{Columns, Flow, Piece, READ_LIMIT, Visit};
-use crate::text::as_text;
+use super::table::Table;
+use super::{Flow, InputOptions, Piece, READ_LIMIT, Visit};
+use crate::text::{as_text, not_text};
 
 const HEAD_BYTES: u64 = 256 * 1024;
 
@@ -27,8 +28,8 @@ fn head_rows(head: &[u8], separator: u8) -> Vec<Vec<String>> {
     records.map(|record| record.iter().map(|cell| String::from_utf8_lossy(cell).into_owned()).collect()).collect()
 }
 
-pub(super) fn split(file: &str, mut bytes: impl BufRead, columns: &Columns, visit: Visit<'_>) -> Flow {
-    let mut head = Vec::new();
+pub(super) fn split(file: &str, mut bytes: impl BufRead, options: &InputOptions, visit: Visit<'_>) -> Flow {
+    let (columns, mut head) = (&options.columns, Vec::new());
     bytes.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
     // Excel's own way to say which it is.
     let stated = head.strip_prefix(b"sep=").and_then(|rest| rest.first().copied());
@@ -36,7 +37,7 @@ pub(super) fn split(file: &str, mut bytes: impl BufRead, columns: &Columns, visi
     let judge = |separator: u8| {
         let rows = head_rows(&head, separator);
         let skipped = usize::from(stated.is_some()).min(rows.len());
-        let header = skipped + Table::header_among(&rows[skipped..], columns)?;
+        let header = skipped + likeliest_row(&rows[skipped..], columns)?;
         let (width, below) = (rows[header].len(), &rows[header..]);
         let is_even = below.iter().filter(|row| row.len() == width).count() * 2 > below.len();
         // Below a single column's name, sentences with this mark in them would pass for a table under a title.
@@ -50,9 +51,9 @@ pub(super) fn split(file: &str, mut bytes: impl BufRead, columns: &Columns, visi
         return Ok(ControlFlow::Continue(()));
     };
     if top[header].iter().any(|header| header.contains(['\u{fffd}', '\0'])) {
-        return Err(io::Error::other("not UTF-8 text: save it as UTF-8"));
+        return Err(io::Error::other(not_text(options.encoding)));
     }
-    let (table, has_quoting) = (Table::new(file, &top[header..], columns)?, has_quoting(&head, separator));
+    let (table, has_quoting) = (Table::new(file, &top, header, &top[header], options)?, has_quoting(&head, separator));
     let watched = QuoteWatch::new(Cursor::new(head).chain(bytes), separator).take(READ_LIMIT);
     let (mut rows, mut record) = (reader(watched, separator, has_quoting), ByteRecord::new());
     for index in 0.. {
@@ -71,10 +72,10 @@ pub(super) fn split(file: &str, mut bytes: impl BufRead, columns: &Columns, visi
                 "a quote on line {line} is never closed: write a quote inside a cell twice"
             )));
         }
-        let flow = match record.iter().map(as_text).collect::<Result<Vec<_>, _>>() {
-            _ if index <= header => continue,
-            Ok(cells) => table.visit(line, &cells, false, visit)?,
-            Err(cause) => visit(Piece::Unreadable { name: &format!("{file}:{line}"), cause: cause.into() }),
+        let flow = match record.iter().map(|cell| as_text(cell, options.encoding)).collect::<Result<Vec<_>, _>>() {
+            _ if index < table.first_row => continue,
+            Ok(cells) => table.visit_text(line, &cells, visit)?,
+            Err(cause) => visit(Piece::Unreadable { name: &format!("{file}:{line}"), cause }),
         };
         if flow.is_break() {
             return Ok(flow);

@@ -7,7 +7,8 @@ use serde::Deserializer;
 use serde::de::{SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::{Flow, Layout, Piece, READ_LIMIT, Visit};
+use super::{Flow, Layout, Piece, READ_LIMIT, RowKind, Visit};
+use crate::compression::without_compression;
 
 pub(super) fn split(name: &str, mut reader: impl BufRead, layout: Layout, visit: Visit<'_>) -> Flow {
     let mut head = Vec::new();
@@ -28,13 +29,19 @@ pub(super) fn split(name: &str, mut reader: impl BufRead, layout: Layout, visit:
         _ if has_lines => split_lines(name, Cursor::new(head).chain(reader), visit),
         // An empty pipe holds no documents; an empty file is one that needs an error.
         Layout::Unnamed if name == "stdin" && head.trim_ascii().is_empty() => Ok(ControlFlow::Continue(())),
-        Layout::Json => Ok(visit(Piece::Row { file: name, line: 1, bytes: head.trim_ascii(), is_from_table: false })),
+        Layout::Json => Ok(visit(Piece::Row { file: name, line: 1, bytes: head.trim_ascii(), kind: RowKind::Json })),
         // Its bytes tell what it is, as for a PDF on standard input.
-        _ if head.starts_with(b"%PDF") || head.contains(&0) => {
-            Ok(visit(Piece::File { name, bytes: &mut Cursor::new(head).chain(reader) }))
-        }
+        _ if is_document(&head) || head.contains(&0) => Ok(visit(Piece::File {
+            name,
+            file_name: without_compression(name).0,
+            bytes: &mut Cursor::new(head).chain(reader),
+        })),
         _ => Ok(visit(Piece::Text { name, bytes: &head })),
     }
+}
+
+fn is_document(head: &[u8]) -> bool {
+    head.starts_with(b"%PDF") || head.starts_with(br"{\rtf")
 }
 
 /// Reads into `head` until it has a line that looks like a JSON object, or as much as one job may hold.
@@ -45,7 +52,7 @@ fn read_until_object_line(reader: &mut impl BufRead, head: &mut Vec<u8>) -> io::
             return Ok(false);
         }
         let line = head[start..].trim_ascii_end();
-        let is_document = head.starts_with(b"%PDF") || head.starts_with(b"<") || line.contains(&0);
+        let is_document = is_document(head) || head.starts_with(b"<") || line.contains(&0);
         if line.starts_with(b"{") && (line.ends_with(b"}") || head.len() as u64 == READ_LIMIT) && !is_document {
             return Ok(true);
         }
@@ -66,7 +73,7 @@ fn split_lines(file: &str, mut reader: impl BufRead, visit: Visit<'_>) -> Flow {
         // Files that were joined end to end keep a byte-order mark at each seam.
         let bytes =
             if is_cut { &buffer } else { buffer.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&buffer).trim_ascii() };
-        if !bytes.is_empty() && visit(Piece::Row { file, line, bytes, is_from_table: false }).is_break() {
+        if !bytes.is_empty() && visit(Piece::Row { file, line, bytes, kind: RowKind::Json }).is_break() {
             return Ok(ControlFlow::Break(()));
         }
     }
@@ -87,7 +94,7 @@ fn split_array(file: &str, reader: impl BufRead, visit: Visit<'_>) -> Flow {
         fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
             for line in 1.. {
                 let Some(item) = items.next_element::<Box<RawValue>>()? else { break };
-                *self.2 = self.1(Piece::Row { file: self.0, line, bytes: item.get().as_bytes(), is_from_table: false });
+                *self.2 = self.1(Piece::Row { file: self.0, line, bytes: item.get().as_bytes(), kind: RowKind::Json });
                 if self.2.is_break() {
                     break;
                 }

@@ -10,8 +10,12 @@ pub(super) enum Layout {
     /// Lines, an array, or one object over many lines.
     Json,
     Delimited,
-    Workbook,
+    Xlsx,
+    OtherWorkbook,
     Parquet,
+    /// Its files are read as those of a folder are.
+    Zip,
+    Mailbox,
     Document,
     Text,
     /// As `Json` if it starts like that, else one text.
@@ -21,26 +25,36 @@ pub(super) enum Layout {
 }
 
 impl Layout {
-    pub fn of(name: &str) -> Self {
-        match Path::new(without_compression(name).0)
-            .extension()
-            .map(|ending| ending.to_string_lossy().to_lowercase())
-            .as_deref()
-        {
+    /// With `is_whole`, a table or a collection of files is one document.
+    pub fn of(name: &str, is_whole: bool) -> Self {
+        let ending =
+            Path::new(without_compression(name).0).extension().map(|ending| ending.to_string_lossy().to_lowercase());
+        let layout = match ending.as_deref() {
             Some("jsonl" | "ndjson") => Self::Lines,
             Some("json") => Self::Json,
             Some("csv" | "tsv" | "tab") => Self::Delimited,
-            Some("xlsx" | "xlsm") => Self::Workbook,
+            Some("xlsx" | "xlsm") => Self::Xlsx,
+            Some("xls" | "xlsb" | "ods") => Self::OtherWorkbook,
             Some("parquet") => Self::Parquet,
-            Some("pdf" | "docx" | "eml" | "html" | "htm" | "xhtml" | "png" | "jpg" | "jpeg" | "gif" | "webp") => {
-                Self::Document
-            }
+            Some("zip") => Self::Zip,
+            Some("mbox") => Self::Mailbox,
             Some(
-                "xls" | "ods" | "doc" | "odt" | "rtf" | "pptx" | "msg" | "mbox" | "zip" | "tar" | "tif" | "tiff"
-                | "heic",
-            ) => Self::Foreign,
+                "pdf" | "docx" | "docm" | "doc" | "odt" | "rtf" | "pptx" | "ppt" | "odp" | "eml" | "msg" | "html"
+                | "htm" | "xhtml" | "png" | "jpg" | "jpeg" | "gif" | "webp" | "tif" | "tiff" | "bmp",
+            ) => Self::Document,
+            Some("tar" | "heic") => Self::Foreign,
             Some(_) => Self::Text,
             None => Self::Unnamed,
+        };
+        match layout {
+            Self::Delimited if is_whole => Self::Text,
+            Self::Xlsx | Self::OtherWorkbook | Self::Zip | Self::Mailbox if is_whole => Self::Document,
+            layout => layout,
         }
+    }
+
+    /// Whether a file is read from its end, and so cannot come from a stream.
+    pub fn needs_seeking(self) -> bool {
+        matches!(self, Self::Xlsx | Self::OtherWorkbook | Self::Parquet | Self::Zip)
     }
 }

@@ -2,30 +2,38 @@
 
 mod columns;
 mod delimited;
+mod header;
 mod json;
 mod layout;
+mod options;
+mod other_workbooks;
 mod parquet;
+mod piece;
 mod quotes;
 mod sheets;
+mod split;
 mod table;
+mod xlsx;
 
+use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io::{self, Seek};
 use std::ops::ControlFlow;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use columns::Columns;
-use fieldmill_core::{
-    Document, ErrorTag, ExtractorChoice, Failure, InputRow, Job, MAX_DOCUMENT_BYTES, Refusal, Submission,
-};
+use fieldmill_core::{Digest, InputRow, MAX_DOCUMENT_BYTES};
+use fieldmill_documents::is_hidden;
 use layout::Layout;
+pub use options::InputOptions;
+use piece::{Parser, Piece, RowKind};
+use split::Splitter;
 use walkdir::WalkDir;
 
 use crate::FileError;
-use crate::compression::{Compression, without_compression};
-use crate::text::{as_text, decoded};
+use crate::compression::without_compression;
+use crate::text::decoded;
 
 const READ_LIMIT: u64 = MAX_DOCUMENT_BYTES as u64 + 1;
 
@@ -41,51 +49,30 @@ pub trait Remote: Send + Sync {
 pub struct Input {
     paths: Vec<PathBuf>,
     extractor_id: String,
-    columns: Columns,
+    options: InputOptions,
     remote: Option<Arc<dyn Remote>>,
     /// The command's own outputs, which may lie in an input directory.
     excluded: Vec<PathBuf>,
 }
 
-/// One document, not yet parsed.
-enum Piece<'a> {
-    /// JSON; for a table's row, an object by its headers.
-    Row {
-        file: &'a str,
-        line: u64,
-        bytes: &'a [u8],
-        is_from_table: bool,
-    },
-    Text {
-        name: &'a str,
-        bytes: &'a [u8],
-    },
-    /// To be read only if it is wanted.
-    File {
-        name: &'a str,
-        bytes: &'a mut dyn Read,
-    },
-    Stored {
-        name: &'a str,
-        url: &'a str,
-    },
-    Unreadable {
-        name: &'a str,
-        cause: String,
-    },
+/// Where a file of a folder or a prefix is.
+enum Location<'a> {
+    Local(&'a Path),
+    Stored(&'a dyn Remote, &'a str),
+    /// The folder cannot be read at this place.
+    Unreadable(io::Error),
 }
 
 type Visit<'v> = &'v mut dyn FnMut(Piece<'_>) -> ControlFlow<()>;
+/// It also gets the id that another command line would give to a piece that is a whole file.
+type VisitNamed<'v> = &'v mut dyn FnMut(Piece<'_>, Option<&str>) -> ControlFlow<()>;
 type Flow = io::Result<ControlFlow<()>>;
 
-const FOREIGN: &str = "this kind of file cannot be read: save it as CSV, XLSX, PDF, DOCX, EML, PNG or text";
+const FOREIGN: &str =
+    "this kind of file cannot be read: save it as a zip archive, a JPEG or another kind that the manual lists";
 
 fn damaged(error: impl std::fmt::Display) -> io::Error {
     io::Error::other(format!("the file is damaged, or not what its name says: {error}"))
-}
-
-fn guarded(read: impl FnOnce() -> Flow) -> Flow {
-    catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err(damaged("its reader gave up")))
 }
 
 fn is_stdin(path: &Path) -> bool {
@@ -96,11 +83,13 @@ pub fn remote_url(path: &Path) -> Option<&str> {
     path.to_str().filter(|text| text.starts_with("s3://"))
 }
 
-/// Other names that are marked so are a system's own, or the lock of a file that is open in Office.
-fn is_hidden(name: &str) -> bool {
-    name.starts_with('.')
-        || name.starts_with("~$")
-        || ["_SUCCESS", "Thumbs.db", "desktop.ini", "__MACOSX"].contains(&name)
+fn is_folder(path: &Path) -> bool {
+    remote_url(path).is_some() || path.is_dir()
+}
+
+/// The path as it was given, with `/` between its parts.
+fn name_of(path: &Path) -> String {
+    path.strip_prefix(".").unwrap_or(path).to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
 }
 
 impl Input {
@@ -108,7 +97,7 @@ impl Input {
     pub fn new(
         paths: &[PathBuf],
         extractor_id: &str,
-        columns: Columns,
+        options: InputOptions,
         remote: Option<Arc<dyn Remote>>,
     ) -> Result<Self, FileError> {
         let mut found = Vec::new();
@@ -132,14 +121,17 @@ impl Input {
                     found.extend(matches.into_iter().filter(|path| !path.is_dir() || !pattern.contains("**")));
                 }
                 None if !path.metadata().map_err(FileError::at(path))?.is_dir()
-                    && Layout::of(&path.to_string_lossy()) == Layout::Foreign =>
+                    && Layout::of(&path.to_string_lossy(), false) == Layout::Foreign =>
                 {
                     return Err(FileError::new(path, FOREIGN));
                 }
                 None => found.push(path.clone()),
             }
         }
-        Ok(Self { paths: found, extractor_id: extractor_id.to_owned(), columns, remote, excluded: Vec::new() })
+        // A folder that is named twice is read once, however it is spelt.
+        let mut folders = HashSet::new();
+        found.retain(|path| !path.is_dir() || folders.insert(path.canonicalize().unwrap_or_else(|_| path.clone())));
+        Ok(Self { paths: found, extractor_id: extractor_id.to_owned(), options, remote, excluded: Vec::new() })
     }
 
     /// Keeps `output`, which need not exist yet, from being read as input.
@@ -155,34 +147,57 @@ impl Input {
 
     /// Gives `take` each row in order, until it breaks. It blocks on the files.
     pub fn read(&self, mut take: impl FnMut(InputRow) -> ControlFlow<()>) -> Result<(), FileError> {
-        self.visit(&mut |piece| take(self.parse(piece)))
+        let parser = Parser { options: &self.options, extractor_id: &self.extractor_id };
+        self.visit(&self.shared_names(), &mut |piece, other_name| take(parser.parse(piece, other_name)))
     }
 
     /// How many rows there are, up to `most`; `None` if some input can be read only once, or only at a cost.
     pub fn count(&self, most: u64) -> Option<u64> {
         let is_cheap = |path: &PathBuf| {
             path.is_dir()
-                || (path.is_file()
-                    && !matches!(Layout::of(&path.to_string_lossy()), Layout::Workbook | Layout::Parquet))
+                || (path.is_file() && !Layout::of(&path.to_string_lossy(), self.options.whole_files).needs_seeking())
         };
-        self.paths.iter().all(|path| !is_stdin(path) && is_cheap(path)).then_some(())?;
+        if !self.paths.iter().all(|path| !is_stdin(path) && is_cheap(path)) {
+            return None;
+        }
         let mut count = 0;
-        let mut add = |_: Piece<'_>| {
+        let mut add = |_: Piece<'_>, _: Option<&str>| {
             count += 1;
             if count < most { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         };
-        self.visit(&mut add).ok().map(|()| count)
+        self.visit(&HashSet::new(), &mut add).ok().map(|()| count)
     }
 
-    fn visit(&self, visit: Visit<'_>) -> Result<(), FileError> {
+    /// A file in a folder is named by its path from there. These are the digests of the names that several files
+    /// would get so, such as `invoice.pdf` in the folders `jan` and `feb`. Such files keep their folders in their names.
+    fn shared_names(&self) -> HashSet<Digest> {
+        let (mut seen, mut shared) = (HashSet::new(), HashSet::new());
+        if self.paths.len() == 1 {
+            return shared;
+        }
+        let mut note = |name: &str| {
+            if let Some(digest) = seen.replace(Digest::of(&[name.as_bytes()])) {
+                shared.insert(digest);
+            }
+            ControlFlow::Continue(())
+        };
         for path in &self.paths {
-            let flow = match (remote_url(path), &self.remote) {
-                (Some(url), Some(remote)) => self.list(&**remote, url, visit),
-                _ if is_stdin(path) => json::split("stdin", decoded(io::stdin().lock()), Layout::Unnamed, visit),
-                _ if path.is_dir() => Ok(self.walk(path, visit)),
-                _ => File::open(path).and_then(|file| {
-                    self.split(&path.strip_prefix(".").unwrap_or(path).to_string_lossy(), file, visit)
-                }),
+            // A folder that cannot be listed is reported when it is read.
+            let _ = if is_folder(path) { self.list(path, &mut |name, _| note(name)) } else { Ok(note(&name_of(path))) };
+        }
+        shared
+    }
+
+    fn visit(&self, shared_names: &HashSet<Digest>, visit: VisitNamed<'_>) -> Result<(), FileError> {
+        for path in &self.paths {
+            let flow = if is_stdin(path) {
+                let text = decoded(io::stdin().lock(), self.options.encoding);
+                json::split("stdin", text, Layout::Unnamed, &mut |piece| visit(piece, None))
+            } else if is_folder(path) {
+                self.visit_folder(path, shared_names, visit)
+            } else {
+                let splitter = Splitter::new(&self.options);
+                File::open(path).and_then(|file| splitter.file(&name_of(path), file, &mut |piece| visit(piece, None)))
             };
             if flow.map_err(FileError::at(path))?.is_break() {
                 break;
@@ -191,141 +206,84 @@ impl Input {
         Ok(())
     }
 
-    /// Documents are only named, for the workers to fetch. Files of rows are read here.
-    fn list(&self, remote: &dyn Remote, prefix: &str, visit: Visit<'_>) -> Flow {
+    /// A file that cannot be read is one bad row. A store that fails ends the input.
+    fn visit_folder(&self, folder: &Path, shared_names: &HashSet<Digest>, visit: VisitNamed<'_>) -> Flow {
         let mut failure = None;
-        let flow = remote.list(prefix, &mut |url, name| match (Layout::of(name), without_compression(name).1) {
-            _ if name.split('/').any(is_hidden) => ControlFlow::Continue(()),
-            (Layout::Document | Layout::Text | Layout::Unnamed | Layout::Foreign, None) => {
-                visit(Piece::Stored { name, url })
-            }
-            _ => match tempfile::tempfile()
-                .and_then(|mut file| remote.download(url, &mut file).and_then(|()| file.rewind()).map(|()| file))
-            {
-                Ok(file) => self
-                    .split(name, file, visit)
-                    .unwrap_or_else(|error| visit(Piece::Unreadable { name, cause: error.to_string() })),
-                Err(error) => {
-                    failure = Some(error);
-                    ControlFlow::Break(())
-                }
-            },
+        let flow = self.list(folder, &mut |short, location| {
+            let long = match location {
+                Location::Stored(_, url) => url.to_owned(),
+                _ => name_of(&folder.join(short)),
+            };
+            let is_shared = !shared_names.is_empty() && shared_names.contains(&Digest::of(&[short.as_bytes()]));
+            let (name, other) = if is_shared { (&*long, short) } else { (short, &*long) };
+            let visit: Visit<'_> = &mut |piece| {
+                let other = piece.whole_file().filter(|own| *own == name && name != other).map(|_| other);
+                visit(piece, other)
+            };
+            let file = match location {
+                Location::Local(path) => File::open(path),
+                Location::Stored(_, url) if self.is_left_to_workers(name) => return visit(Piece::Stored { name, url }),
+                Location::Stored(remote, url) => match download(remote, url) {
+                    Ok(file) => Ok(file),
+                    Err(error) => {
+                        failure = Some(error);
+                        return ControlFlow::Break(());
+                    }
+                },
+                Location::Unreadable(error) => Err(error),
+            };
+            let read = file.and_then(|file| Splitter::new(&self.options).file(name, file, visit));
+            read.unwrap_or_else(|error| visit(Piece::Unreadable { name, cause: error.to_string() }))
         });
         failure.map_or(flow, Err)
     }
 
-    /// In a directory, a file that cannot be read is one bad row. Hidden files are passed over.
-    fn walk(&self, root: &Path, visit: Visit<'_>) -> ControlFlow<()> {
+    /// A document in a store is only named, for a worker to fetch. Files of many documents are read here.
+    fn is_left_to_workers(&self, name: &str) -> bool {
+        match Layout::of(name, self.options.whole_files) {
+            _ if without_compression(name).1.is_some() => false,
+            Layout::Text | Layout::Unnamed => self.options.encoding.is_none(),
+            layout => matches!(layout, Layout::Document | Layout::Foreign),
+        }
+    }
+
+    /// Gives `take` each file of a folder or a prefix, with its path from there. Hidden files are passed over.
+    fn list(&self, folder: &Path, take: &mut dyn FnMut(&str, Location<'_>) -> ControlFlow<()>) -> Flow {
+        if let Some((prefix, remote)) = remote_url(folder).zip(self.remote.as_deref()) {
+            return remote.list(prefix, &mut |url, name| {
+                if name.split('/').any(is_hidden) {
+                    ControlFlow::Continue(())
+                } else {
+                    take(name, Location::Stored(remote, url))
+                }
+            });
+        }
         let is_shown =
             |entry: &walkdir::DirEntry| entry.depth() == 0 || !is_hidden(&entry.file_name().to_string_lossy());
-        let name_of = |path: &Path| {
-            path.strip_prefix(root).unwrap_or(path).to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
-        };
+        let short = |path: &Path| name_of(path.strip_prefix(folder).unwrap_or(path));
         let is_excluded = |path: &Path| {
             self.excluded.iter().any(|output| {
                 output.file_name() == path.file_name() && path.canonicalize().is_ok_and(|real| real == *output)
             })
         };
-        for entry in WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_shown) {
-            let (name, read) = match entry {
+        for entry in WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_shown) {
+            let flow = match entry {
                 Ok(entry) if !entry.file_type().is_file() || is_excluded(entry.path()) => continue,
-                Ok(entry) => {
-                    let name = name_of(entry.path());
-                    let read = File::open(entry.path()).and_then(|file| self.split(&name, file, visit));
-                    (name, read)
-                }
-                Err(error) => (name_of(error.path().unwrap_or(root)), Err(error.into())),
+                Ok(entry) => take(&short(entry.path()), Location::Local(entry.path())),
+                Err(error) => take(&short(error.path().unwrap_or(folder)), Location::Unreadable(error.into())),
             };
-            read.unwrap_or_else(|error| visit(Piece::Unreadable { name: &name, cause: error.to_string() }))?;
-        }
-        ControlFlow::Continue(())
-    }
-
-    fn split(&self, name: &str, file: File, visit: Visit<'_>) -> Flow {
-        let (layout, compression) = (Layout::of(name), without_compression(name).1);
-        let expand = |file| -> io::Result<Box<dyn Read>> {
-            Ok(match compression {
-                Some(Compression::Gzip) => Box::new(flate2::read::MultiGzDecoder::new(file)),
-                Some(Compression::Zstd) => Box::new(zstd::Decoder::new(file)?),
-                None => Box::new(file),
-            })
-        };
-        match layout {
-            Layout::Foreign => Ok(visit(Piece::Unreadable { name, cause: FOREIGN.into() })),
-            Layout::Document => Ok(visit(Piece::File { name, bytes: &mut expand(file)? })),
-            Layout::Delimited => delimited::split(name, decoded(expand(file)?), &self.columns, visit),
-            // These are read from their ends.
-            Layout::Workbook | Layout::Parquet if compression.is_some() => {
-                let mut plain = tempfile::tempfile()?;
-                io::copy(&mut expand(file)?, &mut plain)?;
-                self.split(without_compression(name).0, plain, visit)
-            }
-            Layout::Workbook => sheets::split(name, file, &self.columns, visit),
-            Layout::Parquet => parquet::split(name, file, &self.columns, visit),
-            _ => json::split(name, decoded(expand(file)?), layout, visit),
-        }
-    }
-
-    fn parse(&self, piece: Piece<'_>) -> InputRow {
-        let bad = |refusal| InputRow::Bad { refusal, bytes: Vec::new() };
-        let named = |name: &str, document| InputRow::Job {
-            job: Job::new(Some(name.to_owned()), document, None),
-            place: name.to_owned(),
-        };
-        let (place, bytes, row_kind) = match piece {
-            Piece::Row { file, line, bytes, is_from_table } => (format!("{file}:{line}"), bytes, Some(is_from_table)),
-            Piece::Text { name, bytes } => (name.to_owned(), bytes, None),
-            Piece::Stored { name, url } => return named(name, Document::Source(url.to_owned())),
-            Piece::Unreadable { name, cause } => return bad(Refusal::unreadable(name, &[], cause)),
-            Piece::File { name, bytes } => {
-                let mut data = Vec::new();
-                return match bytes.take(READ_LIMIT).read_to_end(&mut data) {
-                    Err(error) => bad(Refusal::unreadable(name, &[], error)),
-                    Ok(size) if size > MAX_DOCUMENT_BYTES => bad(Refusal::too_large(name, &[])),
-                    Ok(_) => named(
-                        name,
-                        Document::File(fieldmill_core::File { name: without_compression(name).0.to_owned(), data }),
-                    ),
-                };
-            }
-        };
-        if bytes.len() > MAX_DOCUMENT_BYTES {
-            return bad(Refusal::too_large(&place, bytes));
-        }
-        let job = as_text(bytes).map_err(|cause| Refusal::unreadable(&place, bytes, cause)).and_then(|text| {
-            let Some(is_from_table) = row_kind else {
-                return Ok(Job::new(
-                    Some(place.clone()),
-                    Document::Content(text.trim_end().replace("\r\n", "\n")),
-                    None,
-                ));
-            };
-            let row =
-                self.columns.apply(text, is_from_table).map_err(|cause| Refusal::unreadable(&place, bytes, cause))?;
-            self.job_of(Submission::from_row(&row, &place)?, &place)
-        });
-        match job {
-            Ok(job) => InputRow::Job { job, place },
-            Err(refusal) => InputRow::Bad {
-                refusal,
-                bytes: if bytes.len() > fieldmill_core::MAX_JOB_BYTES { Vec::new() } else { bytes.to_vec() },
-            },
-        }
-    }
-
-    fn job_of(&self, Submission { job, extractor }: Submission, place: &str) -> Result<Job, Box<Refusal>> {
-        match extractor {
-            None => Ok(job),
-            Some(ExtractorChoice::Registered(id)) if id == self.extractor_id => Ok(job),
-            Some(_) => {
-                let message = format!(
-                    "{place}: the row names another extractor than `{}`: remove its `extractor`",
-                    self.extractor_id
-                );
-                Err(Refusal::of(&job, Failure::new(ErrorTag::InputValidationError, message)))
+            if flow.is_break() {
+                return Ok(flow);
             }
         }
+        Ok(ControlFlow::Continue(()))
     }
+}
+
+fn download(remote: &dyn Remote, url: &str) -> io::Result<File> {
+    let mut file = tempfile::tempfile()?;
+    remote.download(url, &mut file)?;
+    file.rewind().map(|()| file)
 }
 
 #[cfg(test)]

@@ -11,23 +11,21 @@ use parquet::record::Field;
 use parquet::schema::types::Type;
 use serde_json::{Map, Value};
 
-use super::{Columns, Flow, Piece, Visit, damaged, guarded};
+use super::{Columns, Flow, Piece, RowKind, Visit, damaged};
 
 pub(super) fn split(name: &str, file: File, columns: &Columns, visit: Visit<'_>) -> Flow {
-    guarded(|| {
-        let reader = SerializedFileReader::new(file).map_err(damaged)?;
-        let types = reader.metadata().file_metadata().schema().get_fields();
-        columns.check(&types.iter().map(|column| column.name()).collect::<Vec<_>>()).map_err(io::Error::other)?;
-        for (row, line) in reader.get_row_iter(None).map_err(damaged)?.zip(1..) {
-            let cells = row.map_err(damaged)?.into_columns().into_iter().zip(types);
-            let cells: Map<_, _> = cells.map(|((name, cell), column)| (name, value(cell, column))).collect();
-            let bytes = serde_json::to_vec(&cells)?;
-            if visit(Piece::Row { file: name, line, bytes: &bytes, is_from_table: true }).is_break() {
-                return Ok(ControlFlow::Break(()));
-            }
+    let reader = SerializedFileReader::new(file).map_err(damaged)?;
+    let types = reader.metadata().file_metadata().schema().get_fields();
+    columns.check(&types.iter().map(|column| column.name()).collect::<Vec<_>>()).map_err(io::Error::other)?;
+    for (row, line) in reader.get_row_iter(None).map_err(damaged)?.zip(1..) {
+        let cells = row.map_err(damaged)?.into_columns().into_iter().zip(types);
+        let cells: Map<_, _> = cells.map(|((name, cell), column)| (name, value(cell, column))).collect();
+        let bytes = serde_json::to_vec(&cells)?;
+        if visit(Piece::Row { file: name, line, bytes: &bytes, kind: RowKind::Parquet }).is_break() {
+            return Ok(ControlFlow::Break(()));
         }
-        Ok(ControlFlow::Continue(()))
-    })
+    }
+    Ok(ControlFlow::Continue(()))
 }
 
 /// As its writer meant it, where the reader's own JSON gives Base64, nanoseconds or a widened float.

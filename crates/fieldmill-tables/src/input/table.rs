@@ -1,95 +1,114 @@
-//! Finding a table's header, and turning the rows below it into objects.
+//! Turning the rows below a table's header into objects.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::io;
+use std::ops::ControlFlow;
 
 use super::columns::is_named;
-use super::{Columns, Flow, Piece, Visit};
-
-/// A title or notes may stand in this many rows above the header.
-pub(super) const HEAD_ROWS: usize = 20;
+use super::header::{Header, width};
+use super::{Flow, InputOptions, Piece, RowKind, Visit};
 
 /// One table's rows on their way to becoming jobs.
 pub(super) struct Table<'a> {
     file: &'a str,
+    keys: Keys,
+    /// The keys that release 0.1 gave the columns.
+    first_keys: Keys,
+    /// The index of the first row that is a document.
+    pub first_row: usize,
+}
+
+#[derive(PartialEq, Eq)]
+struct Keys {
     /// As JSON strings.
-    headers: Vec<String>,
+    quoted: Vec<String>,
+    /// How many columns there are up to the last that has a name.
     named: usize,
 }
 
-impl<'a> Table<'a> {
-    /// The header is the first row that names a wanted column, or else the first of the widest.
-    pub fn header_among(rows: &[Vec<String>], columns: &Columns) -> Option<usize> {
-        let widest = rows.iter().map(|row| filled(row)).max().filter(|widest| *widest > 0)?;
-        // Below a row as wide as its own, a cell that reads `ID` is a value: Idaho, or Indonesian.
-        let is_header = |(index, row): (usize, &Vec<String>)| {
-            let is_widest_yet = widest == 1 || rows[..index].iter().all(|above| filled(above) < filled(row));
-            columns.is_surely_header(row) || (columns.is_header(row) && is_widest_yet)
-        };
-        rows.iter().enumerate().position(is_header).or_else(|| rows.iter().position(|row| filled(row) * 2 > widest))
+fn key((index, header): (usize, &String)) -> String {
+    match header.trim() {
+        "" => format!("column {}", index + 1),
+        header if is_named(header, "id") => "id".into(),
+        header => header.into(),
+    }
+}
+
+impl Keys {
+    fn new(headers: &[String]) -> Self {
+        let quoted = headers.iter().enumerate().map(|header| serde_json::Value::from(key(header)).to_string());
+        Self { quoted: quoted.collect(), named: width(headers) }
     }
 
-    /// `top` is the header and the first rows below it.
-    pub fn new(file: &'a str, top: &[Vec<String>], columns: &Columns) -> io::Result<Self> {
-        let (headers, below) = (&top[0], &top[1..]);
-        if !columns.is_header(headers) && !below.is_empty() && below.iter().all(|row| width(row) > width(headers)) {
-            return Err(io::Error::other(format!(
-                "cannot tell whether {:?} is a title or the header: remove the title, or name every column",
-                headers[..width(headers)].join(", ")
-            )));
-        }
-        columns.check(headers).map_err(io::Error::other)?;
-        let name = |(index, header): (usize, &String)| match header.trim() {
-            "" => format!("column {}", index + 1),
-            header if is_named(header, "id") => "id".into(),
-            header => header.into(),
-        };
-        let names: Vec<String> = headers.iter().enumerate().map(name).collect();
-        let mut seen = std::collections::HashSet::new();
-        if let Some(name) = names.iter().find(|name| !seen.insert(name.to_lowercase())) {
-            return Err(io::Error::other(format!("two columns are called `{name}`: rename one")));
-        }
-        let named = width(headers);
-        Ok(Self {
-            file,
-            headers: names.into_iter().map(|name| serde_json::Value::from(name).to_string()).collect(),
-            named,
-        })
-    }
-
-    /// `is_ragged` says that a row may stop before the last column.
-    pub fn visit<S: AsRef<str>>(&self, line: u64, cells: &[S], is_ragged: bool, visit: Visit<'_>) -> Flow {
-        let filled = width(cells);
-        if filled == 0 {
-            return Ok(std::ops::ControlFlow::Continue(()));
-        } else if filled > self.headers.len() || (!is_ragged && cells.len() < self.named) {
-            let cause = format!(
-                "the row has {} cells and the header {}: is a separator or a line break not in quotes?",
-                cells.len(),
-                self.named
-            );
-            return Ok(visit(Piece::Unreadable { name: &format!("{}:{line}", self.file), cause }));
-        }
+    fn object<S: AsRef<str>>(&self, cells: &[S]) -> io::Result<Vec<u8>> {
         let mut json = Vec::new();
-        for (index, header) in self.headers[..self.named.max(filled)].iter().enumerate() {
-            json.extend([if index == 0 { b"{" } else { b"," }, header.as_bytes(), b":"].into_iter().flatten());
+        for (index, key) in self.quoted.iter().take(self.named.max(width(cells))).enumerate() {
+            json.extend([if index == 0 { b"{" } else { b"," }, key.as_bytes(), b":"].into_iter().flatten());
             let cell = cells.get(index).map_or("", AsRef::as_ref);
-            let cell = if header == "\"id\"" { cell.trim() } else { cell };
-            serde_json::to_writer(
-                &mut json,
-                &if cell.contains('\r') { Cow::Owned(cell.replace("\r\n", "\n")) } else { cell.into() },
-            )?;
+            let cell = if key == "\"id\"" { cell.trim() } else { cell };
+            let cell = if cell.contains('\r') { Cow::Owned(cell.replace("\r\n", "\n")) } else { cell.into() };
+            serde_json::to_writer(&mut json, &cell)?;
         }
         json.push(b'}');
-        Ok(visit(Piece::Row { file: self.file, line, bytes: &json, is_from_table: true }))
+        Ok(json)
     }
 }
 
-fn filled(row: &[String]) -> usize {
-    row.iter().filter(|cell| !cell.trim().is_empty()).count()
-}
+impl<'a> Table<'a> {
+    /// `head` has the table's first rows, and `at` is the likeliest of them to be its header.
+    /// `stored_header` is that row as it is stored, which in a workbook may not be as it is shown.
+    pub fn new(
+        file: &'a str,
+        head: &[Vec<String>],
+        at: usize,
+        stored_header: &[String],
+        options: &InputOptions,
+    ) -> io::Result<Self> {
+        let header = Header::find(head, at, options).map_err(io::Error::other)?;
+        let keys: Vec<String> = header.names.iter().enumerate().map(key).collect();
+        options.columns.check(&header.names).map_err(io::Error::other)?;
+        let mut seen = HashSet::new();
+        if let Some(name) = keys.iter().find(|name| !seen.insert(name.to_lowercase())) {
+            return Err(io::Error::other(format!("two columns are called `{name}`: rename one")));
+        }
+        // The first rows decide for the whole table, so that one short ticket is read like all the others.
+        let rows = head[header.end..].iter().filter(|row| width(row) > 0);
+        let cells = |row: &'_ Vec<String>| {
+            options.columns.check_address(keys.iter().zip(row).map(|(key, cell)| (&**key, &**cell)))
+        };
+        let mut doubts: Vec<String> = rows.clone().filter_map(|row| cells(row).err()).collect();
+        if 2 * doubts.len() > rows.count() {
+            return Err(io::Error::other(doubts.swap_remove(0)));
+        }
+        Ok(Self { file, keys: Keys::new(&header.names), first_keys: Keys::new(stored_header), first_row: header.end })
+    }
 
-/// Up to the last cell that is filled.
-fn width<S: AsRef<str>>(row: &[S]) -> usize {
-    row.iter().rposition(|cell| !cell.as_ref().trim().is_empty()).map_or(0, |last| last + 1)
+    /// A row of text has all its cells, even those that are empty.
+    pub fn visit_text<S: AsRef<str>>(&self, line: u64, cells: &[S], visit: Visit<'_>) -> Flow {
+        if width(cells) > 0 && cells.len() < self.keys.named {
+            return Ok(self.refuse(line, cells.len(), visit));
+        }
+        self.visit(line, cells, None, visit)
+    }
+
+    /// `stored` has a workbook's cells as they are stored, if any of them is shown otherwise.
+    pub fn visit<S: AsRef<str>>(&self, line: u64, cells: &[S], stored: Option<&[S]>, visit: Visit<'_>) -> Flow {
+        if width(cells) == 0 {
+            return Ok(ControlFlow::Continue(()));
+        } else if width(cells) > self.keys.quoted.len() {
+            return Ok(self.refuse(line, cells.len(), visit));
+        }
+        let has_changed = stored.is_some() || self.keys != self.first_keys;
+        let first_form = if has_changed { Some(self.first_keys.object(stored.unwrap_or(cells))?) } else { None };
+        let kind = RowKind::Table { first_form: first_form.as_deref() };
+        Ok(visit(Piece::Row { file: self.file, line, bytes: &self.keys.object(cells)?, kind }))
+    }
+
+    fn refuse(&self, line: u64, cells: usize, visit: Visit<'_>) -> ControlFlow<()> {
+        let named = self.keys.named;
+        let cause =
+            format!("the row has {cells} cells and the header {named}: is a separator or a line break not in quotes?");
+        visit(Piece::Unreadable { name: &format!("{}:{line}", self.file), cause })
+    }
 }

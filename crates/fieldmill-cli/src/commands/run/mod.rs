@@ -45,8 +45,13 @@ pub async fn run(args: Run, settings: &Settings) -> Result<Ending, Error> {
     let reference = prepared.extractor().reference();
 
     let mut input = crate::input::open(&args.work.input, &args.work.columns, prepared.extractor(), settings)?;
-    let destination =
-        Destination::converted(args.output.as_deref(), args.explode.as_deref(), prepared.extractor().output_schema())?;
+    let converted =
+        Destination::converted(args.output.as_deref(), args.explode.as_deref(), prepared.extractor().output_schema());
+    let destination = match converted {
+        // Release 0.1 wrote JSONL under any ending, and a run that it began goes on there.
+        Err(_) if args.explode.is_none() && args.output.as_deref().is_some_and(Output::holds_results) => None,
+        converted => converted?,
+    };
     let lasting_spool = destination.as_ref().map(Destination::lasting_spool).transpose()?.flatten();
     let passing_spool =
         (destination.is_some() && lasting_spool.is_none()).then(tempfile::NamedTempFile::new).transpose()?;

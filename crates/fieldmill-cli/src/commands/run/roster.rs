@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use fieldmill_core::{Checkpoint, Digest, InputRow, Intake, Job, Refusal, Usage, Verdict};
+use fieldmill_core::{Alias, Checkpoint, Digest, InputRow, Intake, Job, Refusal, Usage, Verdict};
 use fieldmill_tables::{Earlier, OpenJob};
 
 pub enum Placement {
@@ -36,7 +36,7 @@ impl Roster {
 
     pub fn place(&mut self, row: InputRow) -> Placement {
         let placement = match row {
-            InputRow::Job { job, place } => self.place_job(job, &place),
+            InputRow::Job { job, place, alias } => self.place_job(job, &place, alias),
             InputRow::Bad { refusal, .. } if self.is_new(refusal.key(), refusal.digest) => {
                 self.intake.note_bad_row(&refusal);
                 Placement::Refuse(refusal)
@@ -47,20 +47,24 @@ impl Roster {
         placement
     }
 
-    fn place_job(&mut self, job: Job, place: &str) -> Placement {
-        let (key, digest) = (job.subject.key(), job.digest());
-        let in_this_input = self.seen.get(&key).copied();
-        if in_this_input.or(self.earlier.jobs.get(&key).map(|(digest, _)| *digest)).is_some_and(|known| known != digest)
-        {
+    /// The digest of the document that has this key, in this input or in the results.
+    fn known(&self, key: Digest) -> Option<Digest> {
+        self.seen.get(&key).copied().or(self.earlier.jobs.get(&key).map(|(digest, _)| *digest))
+    }
+
+    fn place_job(&mut self, mut job: Job, place: &str, alias: Option<Alias>) -> Placement {
+        let mut digest = job.digest();
+        if let Some(alias) = alias {
+            let known = self.known(alias.key()).or(self.open_jobs.get(&alias.key()).map(|open| open.digest));
+            alias.adopt_if_known(known, &mut job, &mut digest);
+        }
+        let key = job.subject.key();
+        if self.known(key).is_some_and(|known| known != digest) {
             let refusal = Refusal::conflict(&job, place);
             self.intake.note_conflict(&refusal);
-            // A changed input is refused whole; but of two documents in one input, neither may go unrecorded.
-            let needs_row = in_this_input.is_some() && self.seen.insert(refusal.key(), digest).is_none();
-            return if needs_row && !self.earlier.jobs.contains_key(&refusal.key()) {
-                Placement::Refuse(refusal)
-            } else {
-                Placement::Skip
-            };
+            let is_recorded = self.known(refusal.key()).is_some();
+            self.seen.insert(refusal.key(), digest);
+            return if is_recorded { Placement::Skip } else { Placement::Refuse(refusal) };
         }
         if !self.is_new(key, digest) {
             return Placement::Skip;

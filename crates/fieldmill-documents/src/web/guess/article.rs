@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use fieldmill_core::FieldSource;
-use fieldmill_core::spelling::{WrittenDate, find_dates, name_words};
+use fieldmill_core::spelling::{Form, WrittenDate, find_dates, name_words};
 use regex::Regex;
 
 use super::{Region, has_any};
@@ -128,7 +128,7 @@ fn dates(texts: Vec<String>) -> impl Iterator<Item = (Occasion, String)> {
             // A lone date keeps its time of day.
             (occasion, if found.range.start == 0 { text.clone() } else { text[found.range].to_owned() })
         };
-        find_dates(&text).into_iter().map(labelled).collect::<Vec<_>>()
+        find_dates(&text).into_iter().filter(|found| found.form == Form::Whole).map(labelled).collect::<Vec<_>>()
     })
 }
 

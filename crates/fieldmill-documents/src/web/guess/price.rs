@@ -113,8 +113,9 @@ pub(super) fn price(region: &Region<'_>, converter: &Converter<'_>) -> Option<St
             continue;
         }
         let text = current_price_text(node);
-        let Some(amount) =
-            converter.number(&text, Meaning::Price).filter(|amount| amount != "0" && !amount.starts_with('-'))
+        let Some(amount) = converter
+            .likeliest_number(&text, Meaning::Price)
+            .filter(|amount| amount != "0" && !amount.starts_with('-'))
         else {
             continue;
         };

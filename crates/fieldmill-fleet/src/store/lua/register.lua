@@ -10,7 +10,7 @@ for i = 6, #ARGV, 3 do
   else
     local state, revision, last_submit, finished_at, known_digest = struct.unpack(RECORD, record)
     if known_digest ~= digest then
-      letter = last_submit == submit and 'Y' or 'X'
+      letter = 'X'
     elseif last_submit == submit and not (is_retry and state == 'U') then
       letter = 'R'
     else

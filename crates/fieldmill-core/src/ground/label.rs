@@ -1,0 +1,57 @@
+//! Telling which of a value's places is the one that a field means: the one that follows the field's label.
+
+use std::ops::Range;
+
+use crate::spelling::name_words;
+
+/// A label stands no further than this before its value.
+const REACH_BYTES: usize = 120;
+/// These say nothing of which field is meant.
+const COMMON_WORDS: [&str; 12] = ["the", "of", "a", "an", "in", "on", "as", "is", "to", "for", "and", "or"];
+
+pub(super) struct Label {
+    name: Vec<String>,
+    description: Vec<String>,
+}
+
+impl Label {
+    pub fn new(name: &str, description: Option<&str>) -> Self {
+        let telling =
+            |text| name_words(text).into_iter().filter(|word| !COMMON_WORDS.contains(&word.as_str())).collect();
+        Self { name: telling(name), description: telling(description.unwrap_or_default()) }
+    }
+
+    /// The best of `places`, and of equals the first.
+    pub fn best(&self, text: &str, places: impl Iterator<Item = Range<usize>>) -> Option<Range<usize>> {
+        let mut best: Option<(f64, Range<usize>)> = None;
+        for place in places {
+            let fit = labels_of(text, place.start).map(|label| self.fit(label)).fold(0.0, f64::max);
+            if best.as_ref().is_none_or(|(highest, _)| fit > *highest) {
+                best = Some((fit, place));
+            }
+        }
+        best.map(|(_, place)| place)
+    }
+
+    /// It grows with the field's words that the label has, and shrinks with its others: "Total" beats "Total net".
+    fn fit(&self, label: &str) -> f64 {
+        let words = name_words(label);
+        let shared = |own: &[String]| own.iter().filter(|word| words.contains(word)).count() as f64;
+        let known = shared(&self.name) + shared(&self.description) / 2.0;
+        if known == 0.0 { 0.0 } else { known + 1.0 / (1.0 + words.len() as f64) }
+    }
+}
+
+/// What may be the label of a value at the byte `at`: the words since the last number on its line, and what stands
+/// above it in its column.
+fn labels_of(text: &str, at: usize) -> impl Iterator<Item = &str> {
+    let near = &text[text.ceil_char_boundary(at.saturating_sub(3 * REACH_BYTES))..at];
+    let (earlier, line) = near.rsplit_once('\n').unwrap_or(("", near));
+    let beside = &line[line.ceil_char_boundary(line.len().saturating_sub(REACH_BYTES))..];
+    let beside = beside.rsplit(|c: char| c.is_ascii_digit()).next().unwrap_or_default();
+    let (column, above) =
+        (line.matches(['\t', '|']).count(), earlier.trim_end().rsplit('\n').next().unwrap_or_default());
+    let opens_cell = !line.rsplit(['\t', '|']).next().unwrap_or_default().contains(char::is_alphanumeric);
+    let above = above.split(['\t', '|']).nth(column).filter(|cell| opens_cell && !cell.contains(char::is_numeric));
+    [beside].into_iter().chain(above)
+}

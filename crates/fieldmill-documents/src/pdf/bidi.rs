@@ -1,0 +1,75 @@
+//! Arabic and Hebrew. A page holds them from left to right, as they are shown, and they are read the other way.
+
+use std::borrow::Cow;
+
+use icu_properties::CodePointMapData;
+use icu_properties::props::BidiMirroringGlyph;
+use unicode_bidi::{BidiClass, Level, ParagraphBidiInfo, bidi_class};
+
+use super::words::Word;
+
+pub(super) fn is_right_to_left(c: char) -> bool {
+    c >= '\u{590}' && matches!(bidi_class(c), BidiClass::R | BidiClass::AL)
+}
+
+/// Whether most of the letters are of a script that is written from right to left.
+pub(super) fn is_mostly_right_to_left<'a>(words: impl Iterator<Item = &'a Word> + Clone) -> bool {
+    let foreign = words.clone().filter(|word| !word.text.is_ascii());
+    let backward = foreign.flat_map(|word| word.text.chars()).filter(|c| is_right_to_left(*c)).count();
+    backward > 0 && 2 * backward > words.flat_map(|word| word.text.chars()).filter(|c| c.is_alphabetic()).count()
+}
+
+/// The place in `text` of each character in its other order, and whether it runs from right to left.
+/// The Unicode algorithm turns reading order into shown order, and for all but contrived text also back.
+fn reordered(text: &str, is_right_to_left: bool) -> Vec<(usize, bool)> {
+    let info = ParagraphBidiInfo::new(text, Some(if is_right_to_left { Level::rtl() } else { Level::ltr() }));
+    let levels = info.reordered_levels_per_char(0..text.len());
+    ParagraphBidiInfo::reorder_visual(&levels).into_iter().map(|index| (index, levels[index].is_rtl())).collect()
+}
+
+/// The text of one glyph or one typed value, from left to right.
+pub(super) fn shown_order(text: &str) -> Cow<'_, str> {
+    if !text.chars().any(is_right_to_left) {
+        return text.into();
+    }
+    let chars: Vec<char> = text.chars().collect();
+    reordered(text, true).into_iter().map(|(index, _)| chars[index]).collect()
+}
+
+/// Takes one line of one cell from left to right, and gives it in reading order.
+pub(super) fn reading_order(words: Vec<Word>, is_in_right_to_left_text: bool) -> Vec<Word> {
+    if !words.iter().any(|word| !word.text.is_ascii() && word.text.chars().any(is_right_to_left)) {
+        return words;
+    }
+    // Each character has the number of its word, and a space between words has none.
+    let mut shown: Vec<(char, Option<usize>)> = Vec::new();
+    for (index, word) in words.iter().enumerate() {
+        shown.extend(word.text.chars().map(|c| (c, Some(index))));
+        shown.push((' ', None));
+    }
+    shown.pop();
+    let text: String = shown.iter().map(|(c, _)| c).collect();
+    let order = reordered(&text, is_in_right_to_left_text || is_mostly_right_to_left(words.iter()));
+
+    // Some files name a bracket by its shape and others by its meaning. Only a shape can close before it opens.
+    let mut brackets = order.iter().filter(|(_, is_backward)| *is_backward).map(|(index, _)| shown[*index].0);
+    let names_shapes = brackets.find(|c| "()[]{}".contains(*c)).is_some_and(|c| ")]}".contains(c));
+    let mirrored = |c| CodePointMapData::<BidiMirroringGlyph>::new().get(c).mirroring_glyph.unwrap_or(c);
+
+    let mut read: Vec<Word> = Vec::new();
+    let mut starts_word = true;
+    for (index, is_backward) in order {
+        let (c, Some(owner)) = shown[index] else {
+            starts_word = true;
+            continue;
+        };
+        if std::mem::take(&mut starts_word) {
+            read.push(Word { text: String::new(), ..words[owner] });
+        }
+        if let Some(word) = read.last_mut() {
+            word.text.push(if is_backward && names_shapes { mirrored(c) } else { c });
+            word.place = word.place.joined(words[owner].place);
+        }
+    }
+    read
+}

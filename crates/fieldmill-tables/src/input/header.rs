@@ -1,0 +1,194 @@
+//! Finding a table's header, which may stand below a title, take two rows or be missing.
+
+use super::columns::is_named;
+use super::{Columns, InputOptions};
+
+/// A title or notes may stand in this many rows above the header.
+pub(super) const HEAD_ROWS: usize = 20;
+/// A lone column whose first cell has this many words, like those below it, has no name.
+const SENTENCE_WORDS: usize = 4;
+
+pub(super) struct Header {
+    /// Empty for a column with no name.
+    pub names: Vec<String>,
+    /// The index of the first row below it.
+    pub end: usize,
+}
+
+/// The first row that names a wanted column, or else the first of the widest.
+pub(super) fn likeliest_row(rows: &[Vec<String>], columns: &Columns) -> Option<usize> {
+    let widest = rows.iter().map(|row| filled(row)).max().filter(|widest| *widest > 0)?;
+    // Below a row as wide as its own, a cell that reads `ID` is a value: Idaho, or Indonesian.
+    let is_header = |(index, row): (usize, &Vec<String>)| {
+        let is_widest_yet = widest == 1 || rows[..index].iter().all(|above| filled(above) < filled(row));
+        columns.is_surely_header(row) || (columns.is_header(row) && is_widest_yet)
+    };
+    rows.iter().enumerate().position(is_header).or_else(|| rows.iter().position(|row| filled(row) * 2 > widest))
+}
+
+impl Header {
+    /// `rows` are the table's first, and `at` is the [likeliest](likeliest_row) of them.
+    pub fn find(rows: &[Vec<String>], at: usize, options: &InputOptions) -> Result<Self, String> {
+        let (own, below) = (&rows[at], &rows[at + 1..]);
+        let has_groups_above =
+            at > 0 && groups(&rows[at - 1], own).next().is_some() && needs_groups(&rows[at - 1], own);
+        let two_rows = |end: usize| Self { names: joined(&rows[end - 2], &rows[end - 1], &options.columns), end };
+        match options.header_rows {
+            Some(0) => {
+                let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
+                let first = rows.iter().position(|row| !row.first().is_some_and(|cell| cell.starts_with("sep=")));
+                return Ok(Self {
+                    names: (1..=columns).map(|number| format!("column {number}")).collect(),
+                    end: first.unwrap_or(0),
+                });
+            }
+            Some(1) => return Ok(Self { names: own.clone(), end: at + 1 }),
+            _ if has_groups_above => return Ok(two_rows(at + 1)),
+            Some(_) if below.is_empty() => return Err("the table has no second row for its header".into()),
+            Some(_) => return Ok(two_rows(at + 2)),
+            None => {}
+        }
+        if let Some((next, rest)) = below.split_first().filter(|(next, _)| !next.iter().any(|cell| is_value(cell))) {
+            let names_values = |column: usize| !cell(next, column).is_empty() && is_column_of_values(rest, column);
+            if groups(own, next).next().is_some() && (needs_groups(own, next) || groups(own, next).any(names_values)) {
+                return Ok(two_rows(at + 2));
+            }
+            if cell(next, 0).is_empty() && (0..next.len()).filter(|column| names_values(*column)).count() > 1 {
+                return Err(
+                    "cannot tell whether the row below the header is part of it: give --header-rows 1 or 2".into()
+                );
+            }
+        }
+        let is_named_by_user = options.columns.is_header(own)
+            || options.columns.keep.iter().any(|name| own.iter().any(|cell| is_named(cell, name)));
+        if !options.columns.is_header(own) && !below.is_empty() && below.iter().all(|row| width(row) > width(own)) {
+            return Err(format!(
+                "cannot tell whether {:?} is a title or the header: remove the title, or name every column",
+                own[..width(own)].join(", ")
+            ));
+        }
+        if let Some(value) = value_among(own, below).filter(|_| !is_named_by_user) {
+            return Err(format!(
+                "the header seems to be missing, since {:?} looks like the values below it: add a header or give \
+                 --header-rows 0; if it is one, give --header-rows 1",
+                fieldmill_core::excerpt(value, 80)
+            ));
+        }
+        Ok(Self { names: own.clone(), end: at + 1 })
+    }
+}
+
+fn cell(row: &[String], column: usize) -> &str {
+    row.get(column).map_or("", |cell| cell.trim())
+}
+
+fn filled(row: &[String]) -> usize {
+    row.iter().filter(|cell| !cell.trim().is_empty()).count()
+}
+
+/// Up to the last cell that is filled.
+pub(super) fn width<S: AsRef<str>>(row: &[S]) -> usize {
+    row.iter().rposition(|cell| !cell.as_ref().trim().is_empty()).map_or(0, |last| last + 1)
+}
+
+/// The columns at which a cell of `upper` starts a group: it stands over two cells of `lower`, merged or repeated.
+fn groups<'a>(upper: &'a [String], lower: &'a [String]) -> impl Iterator<Item = usize> + 'a {
+    (0..upper.len()).filter(|column| {
+        let (own, next) = (cell(upper, *column), cell(upper, column + 1));
+        // A lone cell at the left is a title.
+        let is_title = *column == 0 && filled(upper) == 1;
+        let is_subdivided = [*column, column + 1].iter().all(|column| !["", own].contains(&cell(lower, *column)));
+        !own.is_empty() && (next.is_empty() || next == own) && is_subdivided && !is_title
+    })
+}
+
+/// Whether `lower` cannot be a header or a record alone: it repeats a name, or leaves the first column to `upper`.
+fn needs_groups(upper: &[String], lower: &[String]) -> bool {
+    let is_repeat = |column: usize| {
+        !cell(lower, column).is_empty() && (0..column).any(|other| cell(lower, other) == cell(lower, column))
+    };
+    let first = (0..upper.len()).find(|column| !cell(upper, *column).is_empty()).unwrap_or(0);
+    ["", cell(upper, first)].contains(&cell(lower, first)) || (0..lower.len()).any(is_repeat)
+}
+
+/// Under "Plan", the column "Units" is "Plan Units".
+fn joined(upper: &[String], lower: &[String], columns: &Columns) -> Vec<String> {
+    let (mut names, mut group) = (Vec::new(), "");
+    for column in 0..upper.len().max(lower.len()) {
+        let (above, own) = (cell(upper, column), cell(lower, column));
+        if !above.is_empty() || own.is_empty() {
+            group = above;
+        }
+        if own.is_empty() || own == above {
+            names.push(std::mem::take(&mut group).to_owned());
+        } else if group.is_empty() || columns.is_header(&[own]) {
+            names.push(own.to_owned());
+        } else {
+            names.push(format!("{group} {own}"));
+        }
+    }
+    names
+}
+
+/// What kind of value a cell is, if it is not a name: a number, an address, or a code or date of some pattern.
+fn pattern(cell: &str) -> Option<String> {
+    let (digits, letters) = (cell.matches(char::is_numeric).count(), cell.matches(char::is_alphabetic).count());
+    if cell.contains("://") || (cell.contains('@') && cell.contains('.') && !cell.contains(' ')) {
+        Some("address".into())
+    } else if digits > 0 && letters == 0 && !cell.trim_start_matches('-').contains(['-', '/', ':']) {
+        Some("number".into())
+    } else if digits > 1 && digits >= letters {
+        let mut kinds: Vec<char> = cell
+            .chars()
+            .map(|c| {
+                if c.is_numeric() {
+                    '0'
+                } else if c.is_alphabetic() {
+                    'a'
+                } else {
+                    c
+                }
+            })
+            .collect();
+        kinds.dedup();
+        Some(kinds.into_iter().collect())
+    } else {
+        None
+    }
+}
+
+/// A year often names a column.
+fn is_value(cell: &str) -> bool {
+    pattern(cell.trim()).is_some() && !cell.trim().parse::<u16>().is_ok_and(|year| (1900..2100).contains(&year))
+}
+
+fn column_of(rows: &[Vec<String>], column: usize) -> Vec<&str> {
+    rows.iter().map(|row| cell(row, column)).filter(|cell| !cell.is_empty()).collect()
+}
+
+fn is_column_of_values(rows: &[Vec<String>], column: usize) -> bool {
+    let cells = column_of(rows, column);
+    !cells.is_empty() && cells.iter().all(|cell| pattern(cell).is_some())
+}
+
+/// A cell of the supposed header that is of the same kind as most of those below it.
+fn value_among<'a>(header: &'a [String], below: &[Vec<String>]) -> Option<&'a str> {
+    // Columns may be numbered, as months or questions are.
+    let numbers: Vec<u32> = header.iter().filter_map(|cell| cell.trim().parse().ok()).collect();
+    let is_numbered = numbers.len() > 2 && numbers.windows(2).all(|pair| pair[0].checked_add(1) == Some(pair[1]));
+    let others: Vec<Vec<String>> = below.iter().filter(|row| *row != header).cloned().collect();
+    let is_like_its_column = |column: &usize| {
+        let (own, cells) = (cell(header, *column), column_of(&others, *column));
+        let most =
+            |is_alike: &dyn Fn(&str) -> bool| 2 * cells.iter().filter(|cell| is_alike(cell)).count() > cells.len();
+        let is_sentence = |cell: &str| cell.split_whitespace().count() >= SENTENCE_WORDS;
+        if is_value(own) {
+            !is_numbered && (others.is_empty() || most(&|cell| pattern(cell) == pattern(own)))
+        } else if width(header) == 1 {
+            is_sentence(own) && !own.ends_with(['?', ':']) && most(&is_sentence)
+        } else {
+            !own.is_empty() && cells.contains(&own) && pattern(own).is_none()
+        }
+    };
+    (0..header.len()).find(is_like_its_column).map(|column| cell(header, column))
+}

@@ -1,0 +1,20 @@
+//! What a user can say about how input is read.
+
+use encoding_rs::Encoding;
+
+use super::Columns;
+
+#[derive(Clone, Debug, Default)]
+pub struct InputOptions {
+    pub columns: Columns,
+    /// Of a workbook.
+    pub sheet: Option<String>,
+    /// How many rows a table's header takes. Without it, that is found from the table.
+    pub header_rows: Option<u8>,
+    /// Of text that has no byte-order mark. Without it, text must be UTF-8.
+    pub encoding: Option<&'static Encoding>,
+    /// A table, a workbook, an archive or a mailbox is one document, and not a file of many.
+    pub whole_files: bool,
+    /// For every job that has no version of its own.
+    pub version: Option<String>,
+}
