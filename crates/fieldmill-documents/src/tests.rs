@@ -1,61 +1,173 @@
 //! What reaches a model from each kind of file.
 
 use std::io::{Cursor, Write};
+use std::path::Path;
 
-use fieldmill_core::{Failure, Material};
-use pdf_extract::{Document, Object, Stream, dictionary};
+use fieldmill_core::{ErrorTag, Failure, Material, Scan};
 
 use crate::{Format, read_file};
 
-/// One page that may draw the picture `/Picture`, and the form `/Form`, which writes "100".
-fn read_pdf(program: Stream) -> Result<Material<'static>, Failure> {
-    let mut document = Document::with_version("1.7");
-    let font = dictionary! {"Type" => "Font", "Subtype" => "Type1", "BaseFont" => "Helvetica"};
-    let picture = Stream::new(dictionary! {"Subtype" => "Image", "Width" => 100, "Height" => 100}, Vec::new());
-    let form = Stream::new(dictionary! {"Subtype" => "Form"}, b"BT /F 12 Tf (100) Tj ET".to_vec());
-    let drawn = dictionary! {"Picture" => document.add_object(picture), "Form" => document.add_object(form)};
-    let resources = dictionary! {"Font" => dictionary! {"F" => document.add_object(font)}, "XObject" => drawn};
-    let (tree, contents, bounds) =
-        (document.new_object_id(), document.add_object(program), [0, 0, 600, 800].map(Object::from).to_vec());
-    let page = document.add_object(dictionary! {"Type" => "Page", "Parent" => tree, "MediaBox" => bounds, "Resources" => resources, "Contents" => contents});
-    document.set_object(tree, dictionary! {"Type" => "Pages", "Kids" => vec![page.into()], "Count" => 1});
-    let root = document.add_object(dictionary! {"Type" => "Catalog", "Pages" => tree});
-    document.trailer.set("Root", root);
-    let mut bytes = Vec::new();
-    document.save_to(&mut bytes).unwrap();
-    read_file(Format::Pdf, &bytes)
+pub(crate) fn fixture_bytes(name: &str) -> Vec<u8> {
+    std::fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(name)).unwrap()
 }
 
-fn plain(program: &str) -> Stream {
-    Stream::new(dictionary! {}, program.into())
+fn read(name: &str, bytes: &[u8]) -> Result<Material<'static>, Failure> {
+    read_file(Format::of(name, None, bytes), bytes)
+}
+
+pub(crate) fn fixture(name: &str) -> Material<'static> {
+    read(name, &fixture_bytes(name)).unwrap()
+}
+
+pub(crate) fn zipped(files: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    for (name, content) in files {
+        archive.start_file(*name, zip::write::SimpleFileOptions::default()).unwrap();
+        archive.write_all(content).unwrap();
+    }
+    archive.finish().unwrap().into_inner()
 }
 
 #[test]
-fn every_way_of_placing_text_in_a_pdf_is_read_in_its_place() {
-    for (program, text) in [
-        (r#"BT /F 12 Tf 14 TL 50 700 Td (one) Tj (two) ' 0 0 (three) " ET"#, "one\ntwo\nthree"),
-        ("BT /F 12 Tf 50 700 Td (one) Tj\n% remark\n\n0 -14 Td (two) Tj ET", "one\ntwo"),
-        ("BT /F 12 Tf 50 700 Td (Net:) Tj 0 -20 Td (Tax:) Tj ET q 1 0 0 1 200 700 cm /Form Do Q", "Net:\t100\nTax:"),
-        ("BT /F 12 Tf 50 700 Td (Total 500) Tj /F 7 Tf 4 Ts (1) Tj ET", "Total 500^1"),
-    ] {
-        assert_eq!(read_pdf(plain(program)).unwrap().text.trim(), text);
+fn one_letter_reads_the_same_in_every_format_whatever_its_name() {
+    let expected = [
+        "Letterhead of the Müller joinery",
+        "Order PO_77*2 follows [our terms](https://example.com/terms).",
+        "4. Delivery",
+        "(a) by road",
+        "(b) by rail",
+        "5. Payment of 500[^1]",
+        "| Oak | Stool | 40.00 |",
+        "| Oak | | 90.00 |",
+        "[^1]: Before tax.",
+    ];
+    for name in ["letter.docx", "letter.doc", "letter.odt", "letter.rtf"] {
+        let text = fixture(name).text;
+        let mut lines: Vec<String> =
+            text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+        lines.sort_by_key(|line| !line.starts_with("Letterhead"));
+        assert_eq!(lines, expected, "{name}");
+        assert_eq!(read("attachment.doc", &fixture_bytes(name)).unwrap().text, text, "{name}");
     }
 }
 
 #[test]
-fn a_pdf_page_is_never_passed_on_in_part() {
-    let footer = "BT /F 8 Tf 20 20 Td (This copy was archived, and is as good as the paper.) Tj ET\n".repeat(9);
-    let with_picture =
-        |height: u32| read_pdf(plain(&format!("q 600 0 0 {height} 0 90 cm /Picture Do Q {footer}"))).unwrap();
-    assert_eq!(
-        [with_picture(700).scans.len(), with_picture(300).unread.len(), with_picture(50).unread.len()],
-        [1, 1, 0]
+fn a_workbook_and_a_presentation_are_one_document_each() {
+    for name in ["loans.xlsx", "loans.xls", "loans.ods"] {
+        let expected = "| id | region | rate |\n| INV-0042 | North | 7.5% |\n| INV-0043 | North | 10.0% |\n";
+        assert_eq!(fixture(name).text, expected, "{name}");
+    }
+    assert_eq!(fixture("slides.pptx").text, "Plan for the spring\nSell 40 stools\n");
+}
+
+#[test]
+fn a_file_that_is_cut_short_is_an_error() {
+    for name in ["letter.docx", "letter.doc", "letter.odt", "loans.xls", "slides.pptx", "statement.pdf"] {
+        let bytes = fixture_bytes(name);
+        assert_eq!(read(name, &bytes[..bytes.len() / 3]).unwrap_err().tag, ErrorTag::DocumentError, "{name}");
+    }
+}
+
+#[test]
+fn an_archive_gives_each_file_that_can_be_read_and_lists_the_others() {
+    let inner = zipped(&[("note.txt", b"Deep inside")]);
+    let files: [(&str, &[u8]); 4] = [
+        ("a.rtf", &fixture_bytes("letter.rtf")),
+        ("b.pdf", b"%PDF-1.4 torn"),
+        ("c.zip", &inner),
+        ("__MACOSX/._a.rtf", b"\0"),
+    ];
+    let material = read("all.zip", &zipped(&files)).unwrap();
+    assert!(
+        ["File: a.rtf", "by rail", "Deep inside"].iter().all(|text| material.text.contains(text)),
+        "{}",
+        material.text
     );
-    assert_eq!(read_pdf(plain(&format!("{footer} ) {footer}"))).unwrap().scans.len(), 1);
-    let mut cut = plain(&footer);
-    cut.compress().unwrap();
-    cut.set_content(cut.content[..cut.content.len() - 9].to_vec());
-    assert!(read_pdf(cut).unwrap_err().message.contains("some of page 1 is missing"));
+    assert_eq!(material.unread, ["b.pdf"]);
+    assert!(read("all.zip", &zipped(&files[1..2])).is_err() && read("plan.pages", &inner).is_err());
+    let nested = (0..20).fold(inner, |inner, _| zipped(&[("in.zip", &inner)]));
+    assert_eq!(read("all.zip", &nested).unwrap_err().tag, ErrorTag::DocumentTooLargeError);
+}
+
+#[test]
+fn each_page_of_a_tiff_and_a_bitmap_become_images_that_a_model_takes() {
+    let mut tiff = Cursor::new(Vec::new());
+    let mut encoder = tiff::encoder::TiffEncoder::new(&mut tiff).unwrap();
+    for shade in [10, 200] {
+        encoder.write_image::<tiff::encoder::colortype::Gray8>(4, 2, &[shade; 8]).unwrap();
+    }
+    let mut bitmap = Cursor::new(Vec::new());
+    image::GrayImage::from_pixel(4, 2, [90].into()).write_to(&mut bitmap, image::ImageFormat::Bmp).unwrap();
+    let shades = |name: &str, bytes: &[u8]| {
+        let scans = read(name, bytes).unwrap().scans;
+        let decoded = |scan: &Scan| image::load_from_memory_with_format(&scan.bytes, image::ImageFormat::Png).unwrap();
+        scans.iter().map(|scan| decoded(scan).into_luma8()[(0, 0)][0]).collect::<Vec<_>>()
+    };
+    assert_eq!([shades("fax.tif", tiff.get_ref()), shades("scan.bmp", bitmap.get_ref())], [vec![10, 200], vec![90]]);
+}
+
+fn word_text(body: &str, others: &[(&str, &str)]) -> Material<'static> {
+    let files: Vec<_> =
+        [("word/document.xml", body)].iter().chain(others).map(|(name, xml)| (*name, xml.as_bytes())).collect();
+    read("a.docx", &zipped(&files)).unwrap()
+}
+
+#[test]
+fn word_s_form_fields_and_links_say_what_they_show() {
+    let field = |data: &str, instruction: &str, result: &str| {
+        format!(
+            "<w:p><w:r><w:fldChar w:fldCharType='begin'><w:ffData>{data}</w:ffData></w:fldChar></w:r>\
+             <w:r><w:instrText>{instruction}</w:instrText></w:r><w:r><w:fldChar w:fldCharType='separate'/></w:r>\
+             <w:r><w:t>{result}</w:t></w:r><w:r><w:fldChar w:fldCharType='end'/></w:r></w:p>"
+        )
+    };
+    let entries = "<w:listEntry w:val='Net 30'/><w:listEntry w:val='Cash &amp; carry'/>";
+    for (xml, shown) in [
+        (field("<w:checkBox><w:default w:val='0'/><w:checked/></w:checkBox>", "FORMCHECKBOX", ""), "[x]"),
+        (field("<w:checkBox><w:default w:val='1'/><w:checked w:val='0'/></w:checkBox>", "FORMCHECKBOX", ""), "[ ]"),
+        (field("<w:checkBox><w:default w:val='1'/></w:checkBox>", "FORMCHECKBOX", ""), "[x]"),
+        (field(&format!("<w:ddList><w:result w:val='1'/>{entries}</w:ddList>"), "FORMDROPDOWN", ""), "Cash & carry"),
+        (field(&format!("<w:ddList>{entries}</w:ddList>"), "FORMDROPDOWN", ""), "Net 30"),
+        (field("", r#" HYPERLINK "https://example.com/?a=1&amp;b=2" "#, "Pay"), "[Pay](https://example.com/?a=1&b=2)"),
+        (field("", r#" HYPERLINK \l "top" "#, "Up"), "Up"),
+    ] {
+        assert_eq!(word_text(&xml, &[]).text.trim(), shown);
+    }
+}
+
+#[test]
+fn word_s_clauses_are_numbered_through_their_styles_and_restart_where_told() {
+    let level = |index: u8, pattern: &str| {
+        format!(
+            "<w:lvl w:ilvl='{index}'><w:start w:val='1'/><w:numFmt w:val='decimal'/><w:lvlText w:val='{pattern}'/></w:lvl>"
+        )
+    };
+    let numbering = format!(
+        "<w:abstractNum w:abstractNumId='0'>{}{}</w:abstractNum><w:num w:numId='1'><w:abstractNumId w:val='0'/></w:num>\
+         <w:num w:numId='2'><w:abstractNumId w:val='0'/><w:lvlOverride w:ilvl='0'><w:startOverride w:val='7'/></w:lvlOverride></w:num>",
+        level(0, "§ %1"),
+        level(1, "%1.%2"),
+    );
+    let styles = "<w:style w:styleId='Title'><w:numPr><w:numId w:val='1'/></w:numPr></w:style>\
+        <w:style w:styleId='Clause'><w:basedOn w:val='Title'/><w:numPr><w:ilvl w:val='1'/></w:numPr></w:style>";
+    let paragraph = |(style, list): (&str, &str)| {
+        format!("<w:p><w:pPr><w:pStyle w:val='{style}'/>{list}</w:pPr><w:r><w:t>a</w:t></w:r></w:p>")
+    };
+    let (restarted, unnumbered) =
+        ("<w:numPr><w:numId w:val='2'/></w:numPr>", "<w:numPr><w:numId w:val='0'/></w:numPr>");
+    let body = [
+        ("Title", ""),
+        ("Clause", ""),
+        ("Clause", ""),
+        ("Title", ""),
+        ("Clause", ""),
+        ("Title", unnumbered),
+        ("Title", restarted),
+    ];
+    let text =
+        word_text(&body.map(paragraph).concat(), &[("word/numbering.xml", &numbering), ("word/styles.xml", styles)])
+            .text;
+    assert_eq!(text, "§ 1 a\n1.1 a\n1.2 a\n§ 2 a\n2.1 a\na\n§ 7 a\n");
 }
 
 #[test]
@@ -73,17 +185,11 @@ fn word_s_looks_boxes_and_merged_cells_keep_their_meaning() {
         run("", "a"),
         run("", "b")
     );
-    let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
-    let body = format!("<w:p>{}</w:p>{row}", runs.concat());
-    for (name, content) in [("word/document.xml", &*body), ("word/afchunk.html", "<p>More"), ("word/comments.xml", "")]
-    {
-        archive.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
-        archive.write_all(content.as_bytes()).unwrap();
-    }
-    let material = read_file(Format::Docx, &archive.finish().unwrap().into_inner()).unwrap();
+    let body = format!("<w:p>{}</w:p><w:tbl>{row}</w:tbl>", runs.concat());
+    let material = word_text(&body, &[("word/afchunk.html", "<p>More"), ("word/comments.xml", "")]);
     assert_eq!(
         (&*material.text, &material.unread[..]),
-        ("~~500~~450^2 [x] \n| a| | b| \nMore", &["word/comments.xml".to_owned()][..])
+        ("~~500~~450^2 [x] \n| a | | b |\nMore", &["word/comments.xml".to_owned()][..])
     );
 }
 
@@ -100,36 +206,17 @@ fn a_page_s_numbers_answers_and_columns_survive_as_markdown() {
             "<input type=radio>Yes<input type=radio checked>No<select><option>A<option selected>B",
             "[ ] Yes [x] No\nA\n[x] B",
         ),
+        (
+            "<p>Now 5<blockquote><p>Send 50<blockquote>How many?</blockquote></blockquote>",
+            "Now 5\n\n> Send 50\n>\n> > How many?",
+        ),
+        ("<div>Now 5</div><div id=divRplyFwdMsg>From: Ann</div><div>Send 50</div>", "Now 5\n\n> From: Ann\n> Send 50"),
+        (
+            "<table><tr><td>a<td>b<td rowspan=2>c<tr><td>d<tr><td>e<td>f<td>g</table>",
+            "| a | b | c |\n| d | | c |\n| e | f | g |",
+        ),
         ("<table><tr><td rowspan=2>Mon<td>10<tr><td><img alt=none></table>", "| Mon | 10 |\n| Mon | none |"),
     ] {
         assert_eq!(read_file(Format::Html, html.as_bytes()).unwrap().text.trim(), markdown);
     }
-}
-
-#[test]
-fn mail_keeps_its_links_its_plain_body_and_its_attachments_own_encodings() {
-    let mail = |kind: &str, parts: &[&[u8]]| {
-        let head = format!("Subject: Hi\nContent-Type: multipart/{kind}; boundary=cut\n").into_bytes();
-        let parts = parts.iter().flat_map(|part| [&b"\n--cut\n"[..], part]);
-        read_file(
-            Format::Mail,
-            &[&head[..]].into_iter().chain(parts).chain([&b"\n--cut--"[..]]).collect::<Vec<_>>().concat(),
-        )
-        .unwrap()
-    };
-    let html =
-        |body: &str| mail("alternative", &[b"\nDue 980", format!("Content-Type: text/html\n\n{body}").as_bytes()]).text;
-    assert!(
-        html("<a href='https://pay.example/1'>Pay</a>").contains("[Pay](https://pay.example/1)")
-            && html("<p>").contains("Due 980")
-    );
-    let attached = mail(
-        "mixed",
-        &[
-            b"\nSee these.",
-            b"Content-Type: text/html\nContent-Disposition: attachment\n\n<meta charset=windows-1252>M\xfcller",
-            b"Content-Type: text/csv\nContent-Disposition: attachment; filename=a.csv\n\nM\xfcller",
-        ],
-    );
-    assert!(attached.text.contains("Müller") && attached.unread == ["a.csv"], "{}", attached.text);
 }

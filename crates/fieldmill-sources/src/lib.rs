@@ -18,6 +18,7 @@ pub use fetch::SharedPace;
 use fieldmill_core::{Document, ErrorTag, Extractor, Failure, Job, Material, Mode, PageOptions, Reading};
 pub use fieldmill_documents::check_selectors;
 use fieldmill_documents::{Format, apply_query, decode_html, looks_like_html, read_page};
+use parser::Parsers;
 pub use parser::{PARSER_COMMAND, parse_standard_input};
 pub use settings::{BrowserSettings, DocumentSettings, FetchSettings, SourceSettings, StoreSettings};
 pub use store::Stores;
@@ -58,9 +59,9 @@ pub struct Sources {
     fetcher: Fetcher,
     pub browser: Browser,
     pub stores: Stores,
-    documents: DocumentSettings,
+    parsers: Parsers,
     /// Parsing is bound by the processor, and each parse holds a whole document several times over.
-    parsers: Arc<Semaphore>,
+    parsing_places: Arc<Semaphore>,
 }
 
 impl Sources {
@@ -70,9 +71,9 @@ impl Sources {
             fetcher: Fetcher::new(&settings.fetch, shared_pace)?,
             browser: Browser::new(&settings.browser),
             stores: Stores::new(&settings.store)?,
-            documents: settings.documents.clone(),
+            parsers: Parsers::new(&settings.documents),
             // One more than there are cores, so that slow documents never hold every place.
-            parsers: Arc::new(Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from) + 1)),
+            parsing_places: Arc::new(Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from) + 1)),
         })
     }
 
@@ -133,8 +134,8 @@ impl Sources {
                 &options,
             ),
             format => {
-                let _place = self.parsers.acquire().await;
-                read_material(parser::parse(format, bytes, &self.documents).await?, &options)
+                let _place = self.parsing_places.acquire().await;
+                read_material(self.parsers.parse(format, bytes).await?, &options)
             }
         }
     }
@@ -152,7 +153,7 @@ impl Sources {
             return Ok(read()?);
         }
         // The place goes with the thread, which runs on even if this job is taken away.
-        let place = self.parsers.clone().acquire_owned().await;
+        let place = self.parsing_places.clone().acquire_owned().await;
         Ok(parser::on_thread(move || (read(), place).0).await?)
     }
 }

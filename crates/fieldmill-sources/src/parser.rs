@@ -1,19 +1,26 @@
-//! Parsing a file in a process of its own, so that a hostile one fails alone.
+//! Parsing files in processes of their own, so that a hostile one fails alone.
+//!
+//! Starting a process takes longer than parsing most files, so each parses one file after another until one fails.
 
 use std::io::{self, Read, Write};
+use std::path::Path;
 use std::process::Stdio;
+use std::sync::Mutex;
 use std::time::Duration;
 
-use fieldmill_core::{ErrorTag, Failure, Material};
+use fieldmill_core::{ErrorTag, Failure, Material, lock};
 use fieldmill_documents::{Format, read_file};
-use rustix::process::{Resource, Rlimit, setrlimit};
-use tokio::io::AsyncWriteExt;
-use tokio::process::Command;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::time::{ClockId, clock_gettime};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::process::{Child, Command};
 
 use crate::{Bytes, DocumentSettings, SourceError};
 
 /// The argument on which a binary must call [`parse_standard_input`] with the arguments after it.
 pub const PARSER_COMMAND: &str = "parse-document";
+/// A process that has handled so many bytes is ended. Memory that it holds on to would count against the next file.
+const MAX_PROCESS_BYTES: usize = 16 * 1024 * 1024;
 
 type Parsed = Result<Material<'static>, Failure>;
 
@@ -29,64 +36,121 @@ pub(crate) async fn on_thread<T: Send + 'static>(
         .unwrap_or_else(|error| Err(unreadable(format_args!("the document's reader failed: {error}"))))
 }
 
-pub(crate) async fn parse(
-    format: Format,
-    bytes: Bytes<'_>,
-    settings: &DocumentSettings,
-) -> Result<Material<'static>, SourceError> {
-    let Some((program, name)) = settings.parser.as_ref().zip(format.name_for_own_process()) else {
-        let data = bytes.data.into_owned();
-        return Ok(on_thread(move || read_file(format, &data)).await?);
-    };
-    let (seconds, megabytes) = (settings.timeout_seconds, settings.memory_mb);
-    let mut child = Command::new(program)
-        .args([PARSER_COMMAND, name, &megabytes.to_string(), &seconds.to_string()])
-        .env_clear()
-        // The allocator would claim a gigabyte ahead, which counts against the limit.
-        .env("MIMALLOC_ARENA_RESERVE", "32MiB")
-        // A Ctrl-C for the worker lets its jobs finish.
-        .process_group(0)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
-        .kill_on_drop(true)
-        .spawn()
-        .map_err(|error| SourceError::outage(format_args!("cannot start the document parser: {error}")))?;
-    let mut input = child.stdin.take().expect("it was asked for");
-    let exchange = async move {
-        let _ = input.write_all(&bytes.data).await;
-        drop(input);
-        child.wait_with_output().await
-    };
-    let Ok(output) = tokio::time::timeout(Duration::from_secs(seconds.get().into()), exchange).await else {
-        return Err(
-            unreadable(format_args!("reading the file took over `documents.timeout_seconds` ({seconds})")).into()
-        );
-    };
-    let output = output.map_err(SourceError::outage)?;
-    let crashed = |_| {
-        let status = output.status;
-        Err(unreadable(format_args!(
-            "the file is damaged, or needs over `documents.memory_mb` ({megabytes}); its reader ended with {status}"
-        )))
-    };
-    Ok(postcard::from_bytes::<Parsed>(&output.stdout).unwrap_or_else(crashed)?)
+pub(crate) struct Parsers {
+    settings: DocumentSettings,
+    idle: Mutex<Vec<Process>>,
 }
 
-/// The other side: limits this process, parses its standard input, and writes the outcome to its standard output.
+/// It is killed when it is dropped.
+struct Process {
+    child: Child,
+    handled_bytes: usize,
+}
+
+impl Parsers {
+    pub fn new(settings: &DocumentSettings) -> Self {
+        Self { settings: settings.clone(), idle: Mutex::default() }
+    }
+
+    pub async fn parse(&self, format: Format, bytes: Bytes<'_>) -> Result<Material<'static>, SourceError> {
+        let Some((program, name)) = self.settings.parser.as_ref().zip(format.name_for_own_process()) else {
+            let data = bytes.data.into_owned();
+            return Ok(on_thread(move || read_file(format, &data)).await?);
+        };
+        let (seconds, megabytes) = (self.settings.timeout_seconds, self.settings.memory_mb);
+        let mut used = lock(&self.idle).pop();
+        loop {
+            let is_fresh = used.is_none();
+            let mut process = used.take().map_or_else(|| self.start(program), Ok)?;
+            let exchange =
+                tokio::time::timeout(Duration::from_secs(seconds.get().into()), process.parse(name, &bytes.data));
+            match exchange.await {
+                Ok(Ok(parsed)) => {
+                    if parsed.is_ok() && process.handled_bytes < MAX_PROCESS_BYTES {
+                        lock(&self.idle).push(process);
+                    }
+                    return Ok(parsed?);
+                }
+                Err(_) => {
+                    return Err(unreadable(format_args!(
+                        "reading the file took over `documents.timeout_seconds` ({seconds})"
+                    ))
+                    .into());
+                }
+                Ok(Err(_)) if is_fresh => {
+                    let _ = process.child.start_kill();
+                    let status = process.child.wait().await.map_err(SourceError::outage)?;
+                    return Err(unreadable(format_args!(
+                        "the file is damaged, or needs over `documents.memory_mb` ({megabytes}); its reader ended with {status}"
+                    ))
+                    .into());
+                }
+                // A file is blamed only for the death of a process that has seen no other.
+                Ok(Err(_)) => {}
+            }
+        }
+    }
+
+    fn start(&self, program: &Path) -> Result<Process, SourceError> {
+        let child = Command::new(program)
+            .args([PARSER_COMMAND, &self.settings.memory_mb.to_string(), &self.settings.timeout_seconds.to_string()])
+            .env_clear()
+            // The allocator would claim a gigabyte ahead, which counts against the limit.
+            .env("MIMALLOC_ARENA_RESERVE", "32MiB")
+            // A Ctrl-C for the worker lets its jobs finish.
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .kill_on_drop(true)
+            .spawn()
+            .map_err(|error| SourceError::outage(format_args!("cannot start the document parser: {error}")))?;
+        Ok(Process { child, handled_bytes: 0 })
+    }
+}
+
+impl Process {
+    /// Sends the name and the bytes, and receives the outcome. Each goes as its length and then itself.
+    async fn parse(&mut self, name: &str, bytes: &[u8]) -> io::Result<Parsed> {
+        let (input, output) =
+            self.child.stdin.as_mut().zip(self.child.stdout.as_mut()).ok_or(io::ErrorKind::BrokenPipe)?;
+        for message in [name.as_bytes(), bytes] {
+            input.write_u64_le(message.len() as u64).await?;
+            input.write_all(message).await?;
+        }
+        let (length, mut answer) = (output.read_u64_le().await?, Vec::new());
+        output.take(length).read_to_end(&mut answer).await?;
+        self.handled_bytes += bytes.len() + answer.len();
+        postcard::from_bytes(&answer).map_err(io::Error::other)
+    }
+}
+
+/// The other side: limits this process, and parses the files on its standard input until that ends.
 pub fn parse_standard_input(arguments: &[String]) -> io::Result<()> {
     let number = |index: usize| {
         arguments.get(index).and_then(|text| text.parse::<u64>().ok()).ok_or(io::ErrorKind::InvalidInput)
     };
-    // The limit on processor time ends a parser whose worker has been killed.
-    for (resource, most) in [(Resource::Data, number(1)? << 20), (Resource::Cpu, number(2)? + 1), (Resource::Core, 0)] {
-        // It fails only where the limit is lower already, or the system has no such limit.
-        let _ = setrlimit(resource, Rlimit { current: Some(most), maximum: Some(most) });
+    // It fails only where the limit is lower already, or the system has no such limit.
+    let limit = |resource, most| _ = setrlimit(resource, Rlimit { current: Some(most), ..getrlimit(resource) });
+    limit(Resource::Data, number(0)? << 20);
+    limit(Resource::Core, 0);
+    let (mut input, mut output) = (io::stdin().lock(), io::stdout().lock());
+    while let Ok(name) = receive(&mut input) {
+        let bytes = receive(&mut input)?;
+        // The limit on processor time ends a parser whose worker has been killed.
+        limit(Resource::Cpu, clock_gettime(ClockId::ProcessCPUTime).tv_sec.unsigned_abs() + number(1)? + 2);
+        let parsed: Parsed = read_file(Format::of(&String::from_utf8_lossy(&name), None, &bytes), &bytes);
+        let answer = postcard::to_stdvec(&parsed).map_err(io::Error::other)?;
+        output.write_all(&(answer.len() as u64).to_le_bytes())?;
+        output.write_all(&answer)?;
+        output.flush()?;
     }
-    let mut bytes = Vec::new();
-    io::stdin().read_to_end(&mut bytes)?;
-    let parsed: Parsed = read_file(Format::of(&arguments[0], None, &bytes), &bytes);
-    let mut output = io::stdout().lock();
-    output.write_all(&postcard::to_stdvec(&parsed).map_err(io::Error::other)?)?;
-    output.flush()
+    Ok(())
+}
+
+fn receive(input: &mut impl Read) -> io::Result<Vec<u8>> {
+    let mut length = [0; 8];
+    input.read_exact(&mut length)?;
+    let mut message = vec![0; u64::from_le_bytes(length) as usize];
+    input.read_exact(&mut message).map(|()| message)
 }

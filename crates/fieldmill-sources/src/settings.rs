@@ -73,7 +73,7 @@ pub struct StoreSettings {
 pub struct DocumentSettings {
     pub timeout_seconds: NonZeroU32,
     pub memory_mb: NonZeroU32,
-    /// A `fieldmill` binary to parse PDFs, Word files and e-mail in. Without one they are parsed in this process,
+    /// A `fieldmill` binary to parse PDFs, Office files, mail and archives in. Without one they are parsed in this process,
     /// with no limit on time or memory.
     pub parser: Option<PathBuf>,
 }

@@ -116,7 +116,7 @@ fn what_has_two_readings_or_none_is_asked_again() {
         (with("1280.5", "1200 + 80"), "expected `,`"),
         (with("1280.5", "NaN"), "expected a JSON value"),
         (with("1280.5", "123456789012345678901"), "too long"),
-        (with("1280.5", "9007199254740993.0"), "too long"),
+        (with("1280.5", "9007199254740993.5"), "too long"),
         (with("1280.5", "null"), "/price"),
         (with("2}]", "2}, ...]"), "not a JSON number"),
         (with("2}]", "2}, /* and the suite */]"), "comment"),
@@ -298,4 +298,49 @@ fn a_mangled_reply_never_panics_and_noise_outside_its_values_never_changes_them(
             "{reply}"
         );
     }
+}
+
+#[test]
+fn a_decimal_is_a_number_that_keeps_every_digit() {
+    let total = json!({"anyOf": [{"type": "number", "minimum": 0}, {"type": "string"}, {"type": "null"}]});
+    let extractor =
+        extractor(json!({"schema": {"type": "object", "properties": {"total": total}}, "rules": ["total > 12.0"]}));
+    let total = |written: &str| {
+        read(&extractor, &format!(r#"{{"total": {written}}}"#)).map(|(output, _)| output["total"].clone())
+    };
+    for (written, kept) in [
+        ("12.5", json!(12.5)),
+        (r#""12.50""#, json!("12.50")),
+        (r#""1.299,00 €""#, json!("1299.00")),
+        ("12345678901234567.89", json!("12345678901234567.89")),
+    ] {
+        assert_eq!(total(written), Ok(kept.clone()));
+        assert_eq!(extractor.broken_rules(&json!({"total": kept}), &"".into()), []);
+    }
+    assert_eq!(extractor.broken_rules(&json!({"total": "11.99"}), &"".into()).len(), 1);
+    assert!([r#""N/A""#, r#""1,299""#, r#""-5.00""#].iter().all(|written| total(written).is_err()));
+    assert!(read(&booking(), &with("1280.5", "0.1234567890123456789")).unwrap_err().contains("too long"));
+}
+
+#[test]
+fn a_union_s_tag_is_never_left_out_although_it_has_a_default() {
+    let record = |tag: &str, field: &str| json!({"type": "object", "required": [field], "properties": {"kind": {"const": tag, "default": tag}, field: {"type": "string"}}});
+    let method = json!({"oneOf": [{"$ref": "#/$defs/Card"}, {"$ref": "#/$defs/Bank"}], "discriminator": {"propertyName": "kind"}});
+    let definitions = json!({"Card": record("card", "last4"), "Bank": record("bank", "iban")});
+    let extractor =
+        extractor(json!({"schema": {"type": "object", "properties": {"method": method}, "$defs": definitions}}));
+    assert!(read(&extractor, r#"{"method": {"kind": "bank", "iban": "DE00"}}"#).is_ok());
+    assert!(read(&extractor, r#"{"method": {"kind": null, "iban": "DE00"}}"#).is_err());
+    assert!(read(&extractor, r#"{"method": {"iban": "DE00"}}"#).unwrap_err().contains("lacks `kind`"));
+}
+
+#[test]
+fn a_time_with_no_zone_is_named_as_such_and_has_a_format_of_its_own() {
+    let start = |format: &str, value: &str| {
+        let extractor = extractor(json!({"schema": {"start": {"type": "string", "format": format}}}));
+        read(&extractor, &json!({"start": value}).to_string())
+    };
+    assert!(start("date-time", "2027-03-04T14:30:00").unwrap_err().contains("offset"));
+    assert!(start("date-time-local", "2027-03-04T14:30:00").is_ok() && start("time-local", "14:30:00").is_ok());
+    assert!(start("date-time-local", "2027-03-04T14:30:00Z").is_err() && start("time-local", "half past two").is_err());
 }

@@ -60,3 +60,99 @@ fn a_value_that_is_cut_short_or_misread_is_not_grounded() {
     let bad = json!({"code": "INV-2027", "phone": "030 1234", "at": "2027-03-04T23:59:00Z", "due": 1.299});
     assert_eq!(missing(schema, bad, text), ["/code", "/phone", "/at", "/due"]);
 }
+
+fn written<'a>(value: Value, text: &'a str) -> Option<&'a str> {
+    Locator::new(text).find(&value, Spelling::Text, 0).map(|range| &text[range])
+}
+
+#[test]
+fn a_value_is_found_in_any_form_of_its_letters_and_digits() {
+    for (value, text, span) in [
+        (json!("Nordlicht Müller-Lüde"), "by Nord-\nlicht Müller-\nLüde AG", "Nord-\nlicht Müller-\nLüde"),
+        (json!("Versicherung"), "Die Versiche- rung", "Versiche- rung"),
+        (json!("AB-2048"), "番号：ＡＢ－２０４８", "ＡＢ－２０４８"),
+        (json!("ショウジ"), "振込先 ｼｮｳｼﾞ", "ｼｮｳｼﾞ"),
+        (json!("Office"), "the Ofﬁce", "Ofﬁce"),
+        (json!("Hauptstraße"), "HAUPTSTRASSE 5", "HAUPTSTRASSE"),
+        (json!("Işık İzmir"), "IŞIK İZMİR", "IŞIK İZMİR"),
+        (json!("חיפה"), "נמצא בחיפה", "חיפה"),
+        (json!("A-"), "grade A- this year", "A-"),
+        (json!(12800), "合計　１２，８００円", "１２，８００"),
+        (json!(1250), "é ١٢٥٠ ريال", "١٢٥٠"),
+        (json!(0.75), "rate .75", ".75"),
+    ] {
+        assert_eq!(written(value, text), Some(span));
+    }
+    for (value, text) in
+        [(json!("ABCD"), "AB-CD"), (json!("AB-CD"), "ABCD"), (json!(1020), "10-\n20"), (json!(75), "rate .75")]
+    {
+        assert_eq!(written(value, text), None, "{text}");
+    }
+}
+
+#[test]
+fn a_number_is_found_only_with_its_own_sign() {
+    for (text, is_positive, is_negative) in [
+        ("Total 45.50", true, false),
+        ("Total -€45.50", false, true),
+        ("Saldo 45,50-", false, true),
+        ("Loss (45.50)", true, true),
+        ("Lamp - 45.50", true, true),
+        ("40.00-45.50", true, false),
+    ] {
+        let found = [json!(45.5), json!(-45.5), json!("45.50")].map(|value| written(value, text).is_some());
+        assert_eq!(found, [is_positive, is_negative, is_positive], "{text}");
+    }
+}
+
+#[test]
+fn a_date_is_found_in_ranges_compact_forms_and_other_languages_and_calendars() {
+    let has = |text: &str, day: &str| written(json!(day), text).is_some();
+    for text in [
+        "3–5 March 2027",
+        "March 3-5, 2027",
+        "03.–05.03.2027",
+        "vom 3. bis 5. März 2027",
+        "2027年3月3日～5日",
+        "03.03.-05.03.2027",
+    ] {
+        assert_eq!(["2027-03-03", "2027-03-05", "2027-03-04"].map(|day| has(text, day)), [true, true, false], "{text}");
+    }
+    for text in ["30 December – 2 January 2028", "Dec 30 to Jan 2, 2028"] {
+        assert_eq!(["2027-12-30", "2028-01-02", "2028-12-30"].map(|day| has(text, day)), [true, true, false], "{text}");
+    }
+    for text in [
+        "ref 20270304",
+        "04MAR27",
+        "4. maaliskuuta 2027",
+        "4 Μαρτίου 2027",
+        "٤ مارس ٢٠٢٧",
+        "4 มีนาคม 2570",
+        "令和9年3月4日",
+        "1405/12/13",
+    ] {
+        assert_eq!(["2027-03-04", "2027-03-05"].map(|day| has(text, day)), [true, false], "{text}");
+    }
+}
+
+#[test]
+fn a_span_is_the_occurrence_beside_the_field_s_label() {
+    let text = "Lamp 2 x 50.00 100.00\nSubtotal 100.00\nTotal net 100.00\nTotal: 100.00\nInvoice date\tDue date\n4.3.2027\t4.3.2027";
+    let output = json!({"subtotal": 100, "total": 100, "dueDate": "2027-03-04", "other": 100});
+    let spans = spans(&leaves(None, &output), text, &Material::of(text));
+    let before = |path: &str| text[..spans[path].start].rsplit('\n').next().unwrap();
+    assert_eq!(
+        ["/subtotal", "/total", "/dueDate", "/other"].map(before),
+        ["Subtotal ", "Total: ", "4.3.2027\t", "Lamp 2 x 50.00 "]
+    );
+}
+
+#[test]
+fn a_control_character_is_refused_unless_the_document_has_it() {
+    let is_refused =
+        |value: &str, document: &str| !control_problems(&leaves(None, &json!([value])), document).is_empty();
+    assert!(
+        is_refused("Caf\0e9", "Café") && is_refused("\u{c}rac{a}", r"\frac{a}") && is_refused("C:\new", "See\nC:\\new")
+    );
+    assert!(!is_refused("a\tb", "a\tb") && !is_refused("One line.\nAnother.", r"See C:\new"));
+}

@@ -186,3 +186,14 @@ fn a_field_named_type_beside_an_enum_is_a_field() {
     let schema = Schema::new(json!({"type": "string", "status": {"enum": ["open", "shut"]}})).unwrap();
     assert!(schema.is_valid(&json!({"type": "bug", "status": "open"})) && !schema.is_valid(&json!("bug")));
 }
+
+#[test]
+fn keys_that_start_with_an_underscore_are_comments_unless_they_are_fields() {
+    let source = |written| Schema::new(written).unwrap().source().clone();
+    let commented =
+        json!({"_note": "From the form", "_id": "string", "total": {"type": "number", "_why": "For the ledger"}});
+    assert_eq!(source(commented), source(json!({"_id": "string", "total": {"type": "number"}})));
+    let plain = json!({"type": "object", "properties": {"_id": {"const": {"_kept": 1}}}});
+    let commented = json!({"_title": "x", "type": "object", "properties": {"_note": "Ids", "_id": {"const": {"_kept": 1}, "_type": "y"}}});
+    assert_eq!(source(commented), plain);
+}

@@ -131,6 +131,7 @@ fn in_numbers(groups: &[Group<'_>], text: &str) -> Option<WrittenDate> {
     };
     // A longer chain of numbers is an address, a version or a code.
     let goes_on = groups.get(3).is_some_and(|next| next.before == third.before && between != '-' && between != ' ');
+    let goes_on = goes_on || (first.before == second.before && between == '.');
     if (goes_on && first.full_year().or(third.full_year()).is_none()) || (between == ' ' && third.full_year().is_none())
     {
         return None;

@@ -46,7 +46,7 @@ pub fn find_numbers(text: &str) -> impl Iterator<Item = WrittenNumber> {
             sign: sign(&text[..range.start], written, &text[range.end..]),
             range,
             with_decimal_point: read(written, '.'),
-            with_decimal_comma: read(written, ','),
+            with_decimal_comma: read(written, ',').filter(|_| !lacks_zero),
         }
     })
 }

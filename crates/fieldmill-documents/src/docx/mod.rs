@@ -79,6 +79,9 @@ pub(crate) fn append(reader: &mut Reader, bytes: &[u8]) -> Result<(), Failure> {
     for name in parts.iter().filter(|name| name.ends_with(".xml")) {
         let links = package.relationships(reader, name)?;
         let text = Story::new(&mut numbering, &mut notes, &links).read(&package.xml(reader, name)?)?;
+        if text.contains('\u{fffd}') {
+            reader.material.unread.push(format!("a symbol in {name}"));
+        }
         reader.write(&text)?;
     }
     // Converters put the whole body in a file of another format, which Word takes in when it opens the document.

@@ -96,7 +96,14 @@ impl<'a> Story<'a> {
             match (tag, self.within, self.fields.last_mut()) {
                 (Tag::Open(name, tag), ..) => self.open(name, tag),
                 (Tag::Close(name), ..) => self.close(name),
-                (Tag::Text(text), Within::Text, _) => self.text.push_str(text),
+                (Tag::Text(text), Within::Text, _) => {
+                    for c in text.chars() {
+                        match private_symbol(c) {
+                            Some(symbol) => self.text.push_str(symbol),
+                            None => self.text.push(c),
+                        }
+                    }
+                }
                 (Tag::Text(text), Within::Instruction, Some(field)) => field.instruction.push_str(text),
                 (Tag::Text(_), ..) => {}
             }

@@ -7,7 +7,7 @@ use mail_parser::decoders::base64::base64_decode;
 use mail_parser::decoders::charsets::map::charset_decoder;
 use mail_parser::decoders::quoted_printable::quoted_printable_decode;
 use mail_parser::mailbox::mbox::MessageIterator;
-use mail_parser::{Address, Message, MessageParser, MessagePart, MimeHeaders, PartType};
+use mail_parser::{Address, HeaderName, Message, MessageParser, MessagePart, MimeHeaders, PartType};
 
 use super::{append_attached_file, person, write_body, write_headers};
 use crate::Format;
@@ -26,9 +26,13 @@ pub(crate) fn append_mailbox(reader: &mut Reader, bytes: &[u8]) -> Result<(), Fa
 pub(crate) fn append_eml(reader: &mut Reader, bytes: &[u8]) -> Result<(), Failure> {
     let text = encoding_rs::Encoding::for_bom(bytes).map(|_| encoding_rs::UTF_8.decode(bytes).0);
     let bytes = text.as_ref().map_or(bytes, |text| text.as_bytes());
+    let message = MessageParser::default().parse(bytes.trim_ascii_start());
     let message =
-        MessageParser::default().parse(bytes.trim_ascii_start()).filter(|message| !message.headers().is_empty());
-    append_message(reader, &message.ok_or_else(|| damaged("not an e-mail: it has no headers"))?)
+        message.filter(|message| message.headers().iter().any(|header| !matches!(header.name, HeaderName::Other(_))));
+    append_message(
+        reader,
+        &message.ok_or_else(|| damaged("not an e-mail: it has no headers, or is UTF-16 with no byte-order mark"))?,
+    )
 }
 
 fn append_message(reader: &mut Reader, message: &Message<'_>) -> Result<(), Failure> {

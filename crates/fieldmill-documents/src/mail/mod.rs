@@ -2,6 +2,8 @@
 
 mod mime;
 mod outlook;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashSet;
 

@@ -267,3 +267,5 @@ fn compact(value: &Value) -> Value {
 
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod value_tests;

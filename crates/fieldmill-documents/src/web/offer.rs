@@ -92,16 +92,17 @@ struct Offers<'a> {
 }
 
 impl<'a> Offers<'a> {
-    /// Where some offers name the page's `address` as theirs, the others are of other variants.
+    /// Where some offers name the page's `address` as theirs, those that name another are of other variants.
     fn of(graph: &Graph<'a>, product: &'a Value, address: Option<&str>) -> Self {
         let mut offers = Self { open: Vec::new(), items: Vec::new() };
         offers.collect(graph, &mut vec![product]);
+        // `None` for an offer that names no address.
         let is_here = |offer: &Offer<'a>| {
-            let mut urls = offer.way[1..].iter().flat_map(|item| graph.values(item, "url")).filter_map(Value::as_str);
-            urls.any(|url| address.is_some_and(|address| is_same_address(&plain(url), address)))
+            let urls = offer.way[1..].iter().flat_map(|item| graph.values(item, "url")).filter_map(Value::as_str);
+            urls.map(|url| address.is_some_and(|address| is_same_address(&plain(url), address))).max()
         };
-        if offers.open.iter().any(is_here) {
-            offers.open.retain(is_here);
+        if offers.open.iter().any(|offer| is_here(offer) == Some(true)) {
+            offers.open.retain(|offer| is_here(offer) != Some(false));
         }
         offers
     }

@@ -6,18 +6,18 @@ use super::*;
 const PRODUCT: &str = "schema: {name: {type: string}, price: {type: number}, sku: {type: string, required: false}}";
 const ARTICLE: &str = "schema: {title: {type: string}, author: {type: string}, date: {type: string, format: date}}";
 
-fn read(extractor: &str, html: &str) -> Result<Reading<'static>, Failure> {
+pub(super) fn read(extractor: &str, html: &str) -> Result<Reading<'static>, Failure> {
     let extractor = Extractor::parse(extractor, None).unwrap();
     read_page(html, Some("https://shop.example/stools/"), &extractor, &extractor.page_options(&Job::from("")))
 }
 
-fn fast(extractor: &str, html: &str) -> Value {
+pub(super) fn fast(extractor: &str, html: &str) -> Value {
     let mode = if extractor.contains("mode:") { "" } else { "mode: fast\n" };
     let Ok(Reading::Found(found)) = read(&format!("{mode}{extractor}"), html) else { panic!("no findings") };
     found.output
 }
 
-fn json_ld(block: &str) -> String {
+pub(super) fn json_ld(block: &str) -> String {
     format!("<script type='application/ld+json'>{block}</script>")
 }
 

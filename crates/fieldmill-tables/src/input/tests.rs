@@ -4,17 +4,21 @@ use super::*;
 
 /// Each row of a directory that holds `files`, as `id=text` or its error.
 fn rows(files: &[(&str, &[u8])]) -> Vec<String> {
-    rows_with(Columns::default(), files)
+    rows_with(InputOptions::default(), files)
 }
 
-fn rows_with(columns: Columns, files: &[(&str, &[u8])]) -> Vec<String> {
+fn with_columns(columns: Columns) -> InputOptions {
+    InputOptions { columns, ..InputOptions::default() }
+}
+
+fn rows_with(options: InputOptions, files: &[(&str, &[u8])]) -> Vec<String> {
     let directory = tempfile::tempdir().unwrap();
     for (name, bytes) in files {
         let path = directory.path().join(name);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(path, bytes).unwrap();
     }
-    let (input, mut rows) = (Input::new(&[directory.path().into()], "e", columns, None).unwrap(), Vec::new());
+    let (input, mut rows) = (Input::new(&[directory.path().into()], "e", options, None).unwrap(), Vec::new());
     let describe = |row| match row {
         InputRow::Job { job, .. } => {
             let text = match job.document {
@@ -23,7 +27,12 @@ fn rows_with(columns: Columns, files: &[(&str, &[u8])]) -> Vec<String> {
                 Document::File(file) => format!("{} of {} bytes", file.name, file.data.len()),
                 other => format!("{other:?}"),
             };
-            format!("{}={text}{}", job.subject.id, job.subject.metadata.as_ref().map_or("", |metadata| metadata.text()))
+            let version = job.subject.version.map(|version| format!("@{version}")).unwrap_or_default();
+            format!(
+                "{}{version}={text}{}",
+                job.subject.id,
+                job.subject.metadata.as_ref().map_or("", |metadata| metadata.text())
+            )
         }
         InputRow::Bad { refusal, .. } => refusal.failure.message,
     };
@@ -115,11 +124,13 @@ fn a_table_as_people_save_it_gives_the_same_jobs() {
 
 #[test]
 fn columns_are_chosen_by_name_and_a_row_without_a_content_column_is_the_input() {
-    let columns = |content: &str| Columns {
-        id: Some("key".into()),
-        content: Some(content.into()),
-        keep: vec!["team".into()],
-        sheet: None,
+    let columns = |content: &str| {
+        with_columns(Columns {
+            id: Some("key".into()),
+            content: vec![content.into()],
+            keep: vec!["team".into()],
+            ..Columns::default()
+        })
     };
     let files: [(&str, &[u8]); 2] =
         [("a.csv", b"Key,Body,Team\n1,hi,red"), ("b.jsonl", br#"{"KEY": 2, "body": "ho", "team": 5}"#)];
@@ -196,5 +207,137 @@ fn parquet_cells_read_as_they_were_meant() {
     assert_eq!(
         rows(&[("in.parquet", &writer.into_inner().unwrap())]),
         [r#"a={"id":"a","price":19.99,"at":"1970-01-02T00:00:00Z"}"#]
+    );
+}
+
+fn fixture(name: &str) -> Vec<u8> {
+    std::fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("../fieldmill-documents/fixtures").join(name)).unwrap()
+}
+
+#[test]
+fn every_format_of_workbook_gives_cells_as_shown_and_a_merged_cell_in_each_row() {
+    for name in ["loans.xlsx", "loans.xls", "loans.ods"] {
+        let expected = [
+            r#"INV-0042={"id":"INV-0042","region":"North","rate":"7.5%"}"#,
+            r#"INV-0043={"id":"INV-0043","region":"North","rate":"10.0%"}"#,
+        ];
+        assert_eq!(rows(&[(name, &fixture(name))]), expected);
+        let whole = rows_with(InputOptions { whole_files: true, ..InputOptions::default() }, &[(name, &fixture(name))]);
+        assert!(whole.len() == 1 && whole[0].starts_with(&format!("{name}={name} of")), "{whole:?}");
+    }
+}
+
+/// The documents of a CSV file, or its errors.
+fn documents(header_rows: Option<u8>, text: &str) -> Vec<String> {
+    let rows = rows_with(InputOptions { header_rows, ..InputOptions::default() }, &[("in.csv", text.as_bytes())]);
+    rows.iter().map(|row| row.split_once('=').map_or(&**row, |(_, document)| document).to_owned()).collect()
+}
+
+#[test]
+fn a_header_of_two_rows_names_each_column_by_both() {
+    let expected = [r#"{"Region":"North","Plan Units":"1","Plan Sum":"2","Real Units":"3","Real Sum":"4"}"#];
+    for header in [
+        "Region,Plan,,Real,\n,Units,Sum,Units,Sum",
+        ",Plan,,Real,\nRegion,Units,Sum,Units,Sum",
+        "Sales of June\nRegion,Plan,Plan,Real,Real\n,Units,Sum,Units,Sum",
+    ] {
+        assert_eq!(documents(None, &format!("{header}\nNorth,1,2,3,4")), expected, "{header}");
+    }
+    let with_units = "Item,Weight,Price\n,kg,EUR\nStool,4,40";
+    assert!(documents(None, with_units)[0].contains("--header-rows 1 or 2"));
+    assert_eq!(documents(Some(2), with_units), [r#"{"Item":"Stool","Weight kg":"4","Price EUR":"40"}"#]);
+}
+
+#[test]
+fn a_missing_header_is_named_and_a_header_of_numbers_is_not_doubted() {
+    for text in [
+        "2027-03-04,Coffee,3.50\n2027-03-05,Rent,900",
+        "T-1001,lost card\nT-1002,late parcel",
+        "Ann,ann@example.com\nBo,bo@example.com",
+        "Ann,paid\nBo,open\nCy,paid",
+        "My card was charged twice\nThe parcel never came to me",
+    ] {
+        let refused = documents(None, text);
+        assert!(refused.len() == 1 && refused[0].contains("header seems to be missing"), "{refused:?}");
+        assert_eq!(documents(Some(0), text).len(), text.lines().count());
+    }
+    for text in ["region,2026,2027\nNorth,10,12", "item,1,2,3\nStool,4,5,6", "name,Q1,2027-01\nAnn,A1,5"] {
+        assert!(documents(None, text)[0].starts_with('{'), "{text}");
+    }
+}
+
+#[test]
+fn a_row_that_only_points_to_a_page_is_fetched_or_refused_and_never_read_as_text() {
+    let shops: (&str, &[u8]) = ("in.csv", b"id,url,vendor\n1,https://shop.example/a,Acme Tools");
+    let as_json: (&str, &[u8]) = ("in.jsonl", br#"{"id":1,"url":"https://shop.example/a","vendor":"Acme Tools"}"#);
+    for file in [shops, as_json] {
+        assert!(rows(&[file])[0].contains("to fetch it, give --keep vendor"));
+        let kept = rows_with(with_columns(Columns { keep: vec!["vendor".into()], ..Columns::default() }), &[file]);
+        assert_eq!(kept, [r#"1=Url("https://shop.example/a"){"vendor":"Acme Tools"}"#]);
+    }
+    let tickets =
+        rows(&[("in.csv", b"id,url,body\n1,https://a.example,I was charged twice\n2,https://a.example,Help")]);
+    assert!(tickets.len() == 2 && tickets[1].starts_with("2={"), "{tickets:?}");
+}
+
+#[test]
+fn kept_columns_are_never_in_the_document_which_may_have_several_columns() {
+    let file: (&str, &[u8]) = ("in.csv", b"id,subject,\"body, in full\",salary\n1,Hi,Text,90");
+    let read = |content: &[&str]| {
+        let content = content.iter().map(|name| (*name).to_owned()).collect();
+        rows_with(with_columns(Columns { content, keep: vec!["salary".into()], ..Columns::default() }), &[file])
+            .remove(0)
+    };
+    assert_eq!(read(&[]), r#"1={"id":"1","subject":"Hi","body, in full":"Text"}{"salary":"90"}"#);
+    assert_eq!(read(&["subject,id"]), r#"1={"subject":"Hi","id":"1"}{"salary":"90"}"#);
+    assert_eq!(read(&["subject", "body, in full"]), r#"1={"subject":"Hi","body, in full":"Text"}{"salary":"90"}"#);
+}
+
+#[test]
+fn rows_and_files_can_be_given_a_version() {
+    let files: [(&str, &[u8]); 2] = [("a.csv", b"id,content,Version\n1,one,2\n2,two,"), ("b.txt", b"three")];
+    assert_eq!(rows(&files), ["1@2=one", "2=two", "b.txt=three"]);
+    let labelled = InputOptions { version: Some("june".into()), ..InputOptions::default() };
+    assert_eq!(rows_with(labelled, &files), ["1@2=one", "2@june=two", "b.txt@june=three"]);
+}
+
+#[test]
+fn text_is_read_in_the_encoding_that_is_given() {
+    let files: [(&str, &[u8]); 3] = [
+        ("a.csv", b"id,content\n1,\x93\xfa\x96\x7b\n2,\x81"),
+        ("b.txt", b"\x93\xfa"),
+        ("c.txt", "\u{feff}é".as_bytes()),
+    ];
+    let read = rows_with(InputOptions { encoding: Some(encoding_rs::SHIFT_JIS), ..InputOptions::default() }, &files);
+    assert_eq!(read, ["1=日本", "a.csv:3: not Shift_JIS text: give another --encoding", "b.txt=日", "c.txt=é"]);
+    assert!(rows(&files[1..2])[0].contains("--encoding"));
+}
+
+#[test]
+fn an_archive_and_a_mailbox_give_a_job_for_each_document() {
+    let mut archive = zip::ZipWriter::new(io::Cursor::new(Vec::new()));
+    let members: [(&str, &[u8]); 5] = [
+        ("b/note.txt", b"one"),
+        ("a.mbox", b"From a\nSubject: 1\n\n>From here\nFrom b\nSubject: 2\n"),
+        ("loans.xlsx", &fixture("loans.xlsx")),
+        ("torn.xls", b"torn"),
+        ("__MACOSX/._note.txt", b"x"),
+    ];
+    for (name, bytes) in members {
+        archive.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+        io::Write::write_all(&mut archive, bytes).unwrap();
+    }
+    let rows = rows(&[("in.zip", &archive.finish().unwrap().into_inner())]);
+    let starts = [
+        "in.zip/a.mbox:1=",
+        "in.zip/a.mbox:2=",
+        "in.zip/b/note.txt=one",
+        "INV-0042=",
+        "INV-0043=",
+        "in.zip/torn.xls: the file is damaged",
+    ];
+    assert!(
+        rows.len() == starts.len() && rows.iter().zip(starts).all(|(row, start)| row.starts_with(start)),
+        "{rows:?}"
     );
 }

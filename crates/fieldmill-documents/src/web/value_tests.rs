@@ -1,0 +1,127 @@
+//! What is taken from a page with no model, and what is left to one.
+
+use fieldmill_core::Reading;
+use serde_json::{Value, json};
+
+use super::tests::{fast, json_ld, read};
+
+/// What `auto` does not ask a model for.
+fn auto(extractor: &str, html: &str) -> Value {
+    let Ok(Reading::ForModel(material)) = read(&format!("mode: auto\n{extractor}"), html) else {
+        panic!("no material")
+    };
+    material.declared.map_or(Value::Null, |declared| declared.output)
+}
+
+/// What `auto` and `fast` make of one element's text.
+fn converted(field: &str, keys: &str, language: &str, text: &str) -> [Value; 2] {
+    let extractor = format!("schema: {{{field}: {{{keys}, x-selector: .v}}}}");
+    let html = format!("<html lang='{language}'><h1>Item</h1><p class=v>{text}</p>");
+    [auto(&extractor, &html), fast(&extractor, &html)].map(|output| output[field].clone())
+}
+
+#[test]
+fn an_amount_with_one_reading_needs_no_model() {
+    for (language, text, price) in [
+        ("nb", "-kr 6,45", json!(-6.45)),
+        ("pt-BR", "-R$ 2,00", json!(-2)),
+        ("de", "–12,50 €", json!(-12.5)),
+        ("de", "1.299,- €*", json!(1299)),
+        ("de-CH", "CHF 1’299.50", json!(1299.5)),
+        ("id", "Rp 150.000", json!(150_000)),
+        ("mr", "₹१,२९९", json!(1299)),
+        ("es-PR", "$1,299", json!(1299)),
+        ("en", "KWD 12.500", json!(12.5)),
+        ("en", "Price: $.75", json!(0.75)),
+    ] {
+        assert_eq!(converted("price", "type: number", language, text), [price.clone(), price], "{text}");
+    }
+    assert_eq!(converted("weight_kg", "type: number", "en", "4.5 kg")[0], 4.5);
+    assert_eq!(converted("rating", "type: number", "en", "4.5 out of 5 stars")[0], 4.5);
+}
+
+#[test]
+fn an_amount_with_text_that_is_not_accounted_for_is_left_to_the_model_and_never_misread() {
+    for (language, text, guess) in [
+        ("en", "Rp 150.000", json!(150_000)),
+        ("de", "$1,299", json!(1299)),
+        ("de", "1,799 €", json!(1.799)),
+        ("en", "from $12 incl. tax", json!(12)),
+        ("en", "$10 - $20", json!(10)),
+        ("", "KWD 12.500", Value::Null),
+        ("de", "- 12,50 €", Value::Null),
+        ("de", "1,5 Mio. €", Value::Null),
+        ("de", "12 Tausend Euro", Value::Null),
+        ("pt", "R$ 3 milhões", Value::Null),
+        ("es", "250 mil €", Value::Null),
+        ("id", "Rp 150rb", Value::Null),
+        ("ru", "5 млн ₽", Value::Null),
+        ("ja", "1.5万円", Value::Null),
+        ("en", "₹5 lakh", Value::Null),
+        ("en", "$1-2 million", Value::Null),
+        ("en", "99p", Value::Null),
+        ("en", "50¢", Value::Null),
+        ("de", "99 Cent", Value::Null),
+    ] {
+        assert_eq!(converted("price", "type: number", language, text), [Value::Null, guess], "{text}");
+    }
+    assert_eq!(converted("weight_kg", "type: number", "en", "450 g")[0], Value::Null);
+}
+
+#[test]
+fn a_decimal_keeps_every_digit_and_is_never_other_text() {
+    let decimal = |text| converted("total", "anyOf: [{type: number}, {type: string}]", "en", text)[0].clone();
+    let read = ["$1,299.50", "12345678901234567.89", "on request"].map(decimal);
+    assert_eq!(read, [json!(1299.5), json!("12345678901234567.89"), Value::Null]);
+}
+
+#[test]
+fn a_date_is_left_to_the_model_unless_it_is_all_that_the_text_says() {
+    let date = |language, text| converted("date", "type: string, format: date", language, text)[0].clone();
+    for (language, text) in
+        [("de", "Donnerstag, 4. März 2027, 14:30"), ("ru", "4 марта 2027 г."), ("th", "04/03/2570"), ("en", "20270304")]
+    {
+        assert_eq!(date(language, text), "2027-03-04", "{text}");
+    }
+    for text in ["03/04/2027", "3–5 March 2027", "1 March 2027 or 4 March 2027", "the day before 4 March 2027"] {
+        assert_eq!(date("en", text), Value::Null, "{text}");
+    }
+}
+
+#[test]
+fn a_price_and_its_currency_come_from_the_page_s_own_offer() {
+    let page = |offers: Value, shown: &str| {
+        format!(
+            "{}<h1>Stool</h1><p class=price>{shown}",
+            json_ld(&json!({"@type": "Product", "name": "Stool", "offers": offers}).to_string())
+        )
+    };
+    let schema = "schema: {name: string, price: number, currency: {type: string, required: false}}";
+    let (own, only_name) = (json!({"name": "Stool", "price": 40, "currency": "EUR"}), json!({"name": "Stool"}));
+    let (euros, dollars) =
+        (json!({"price": "40.00", "priceCurrency": "EUR"}), json!({"price": 45, "priceCurrency": "USD"}));
+    let listed = json!({"priceType": "https://schema.org/ListPrice", "price": 60, "priceCurrency": "USD"});
+    let variants = json!([{"price": 45, "priceCurrency": "USD", "url": "/stools/?v=1"}, {"price": 40, "priceCurrency": "EUR", "url": "/stools/"}]);
+    for offers in [json!({"priceSpecification": [listed, euros]}), variants, json!([euros, {"price": 40}])] {
+        assert_eq!(auto(schema, &page(offers, "")), own);
+    }
+    let several = page(json!([dollars, euros]), "€40");
+    assert_eq!([auto(schema, &several), fast(schema, &several)], [only_name.clone(), own]);
+    assert_eq!(auto(schema, &page(json!({"lowPrice": 40, "highPrice": 90}), "")), only_name);
+    assert_eq!(fast(schema, &page(json!([{"price": 40}, dollars]), "")), json!({"name": "Stool", "price": 40}));
+    assert_eq!(auto("schema: {price: {type: number, x-selector: b}}", "<p><b>$40</b> or <b>$45</b>"), Value::Null);
+}
+
+#[test]
+fn no_cell_shifts_under_a_cell_that_spans_rows() {
+    let table = "<table><thead><tr><th>Wood<th>Name<th>Price<tbody><tr><td rowspan=0>Oak<td>Stool<td>40<tr><td>Bench<td>90</table>";
+    let by_header =
+        fast("multiple: true\nselector: tbody tr\nschema: {wood: string, name: string, price: number}", table);
+    assert_eq!(by_header[1], json!({"wood": "Oak", "name": "Bench", "price": 90}));
+    let by_place = "multiple: true\nselector: tbody tr\nschema: {name: {type: string, required: false, x-selector: 'td:nth-child(2)'}}";
+    assert_eq!(auto(by_place, table), Value::Null);
+    assert_eq!(
+        auto(by_place, &table.replace(" rowspan=0", "").replace("<td>Bench", "<td>Ash<td>Bench"))[1]["name"],
+        "Bench"
+    );
+}
