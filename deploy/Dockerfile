@@ -1,5 +1,5 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t fieldmill:0.1.0 .
-FROM rust:1-bookworm AS build
+FROM rust:1.100-bookworm AS build
 WORKDIR /source
 COPY . .
 RUN cargo build --locked --release -p fieldmill-cli && strip target/release/fieldmill

@@ -191,3 +191,38 @@ fn a_part_that_meets_an_outage_is_the_only_one_sent_again() {
     assert_eq!(column(result["output"]["lines"].as_array().unwrap(), "/code"), codes);
     assert_eq!(result["parts"], project.fake.bill().calls);
 }
+
+#[test]
+fn every_kind_of_file_reaches_the_model_through_the_parser_processes() {
+    let project = Project::standalone();
+    let fixtures = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../crates/fieldmill-documents/fixtures");
+    let names = [
+        "letter.doc",
+        "letter.docx",
+        "letter.odt",
+        "letter.pdf",
+        "letter.rtf",
+        "loans.ods",
+        "loans.xls",
+        "slides.pptx",
+    ];
+    for name in names {
+        project.write(&format!("in/{name}"), std::fs::read(fixtures.join(name)).unwrap());
+    }
+    project.write("in/letter.msg", "not a message");
+    project.write("text.yaml", project.read("ticket.yaml") + "includeText: true\n");
+    let rows = project.run("run text.yaml in --whole-files").exits(1).rows();
+    let with =
+        |words: &str| rows.iter().filter(|row| row["text"].as_str().is_some_and(|text| text.contains(words))).count();
+    assert_eq!([with("Müller joinery"), with("| INV-0043 | North | 10.0% |"), with("Sell 40 stools")], [5, 2, 1]);
+}
+
+#[test]
+fn a_backslash_that_the_model_did_not_double_is_asked_for_again() {
+    let project = Project::standalone();
+    project.write("path.yaml", "model: cheap\nschema: {path: string}");
+    for document in [r"See C:\new", r#"{"note": "See C:\\new"}"#] {
+        project.fake.play(vec![Act::text(r#"{"path": "C:\new"}"#), Act::text(r#"{"path": "C:\\new"}"#)]);
+        assert_eq!(project.run_with_input("run path.yaml -", document).exits(0).json()["output"]["path"], r"C:\new");
+    }
+}

@@ -73,17 +73,17 @@ fn bad_rows_and_conflicts_are_accounted_for() {
         project.run("submit ticket.yaml in.jsonl --batch b --wait").exits(1).says("1 in conflict");
     }
     project.write("in.jsonl", "{\"id\":\"a\",\"content\":\"changed later\"}");
-    project.run("submit ticket.yaml in.jsonl --batch b").exits(1).says("in.jsonl:1").says("1 in conflict");
+    project.run("submit ticket.yaml in.jsonl --batch b --wait").exits(1).says("in.jsonl:1").says("1 in conflict");
 
     let mut rows = project.run("results b").exits(1).rows();
     rows.sort_by_key(|row| row["error"]["tag"].as_str().map(str::to_owned));
-    assert_eq!(column(&rows, "/error/tag"), ["", "IdConflictError", "InputValidationError"]);
+    assert_eq!(column(&rows, "/error/tag"), ["", "IdConflictError", "IdConflictError", "InputValidationError"]);
     assert_eq!(
         (column(&rows, "/revision").join(""), &rows[0]["output"]["summary"]),
-        ("100".into(), &json!("first text"))
+        ("1000".into(), &json!("first text"))
     );
-    assert!(column(&rows, "/error/message")[2].starts_with("in.jsonl:2"));
-    assert_eq!((&project.status("b")["submitted"], project.fake.bill().calls), (&json!(3), 1));
+    assert!(column(&rows, "/error/message")[3].starts_with("in.jsonl:2"));
+    assert_eq!((&project.status("b")["submitted"], project.fake.bill().calls), (&json!(4), 1));
     assert_eq!(project.run("dlq show --tag InputValidationError").json()["raw"], "{broken");
 }
 

@@ -9,6 +9,7 @@ mod dead_letters;
 mod deploy;
 mod documents;
 mod fleet;
+mod identity;
 mod library;
 mod limits;
 #[cfg(feature = "local")]

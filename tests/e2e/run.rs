@@ -85,10 +85,15 @@ fn a_trial_is_continued_by_the_full_command_and_changes_are_refused() {
     let whole = project.read("out.jsonl");
 
     project.tickets("in.jsonl", 20, 90);
-    project.run("run ticket.yaml in.jsonl -o out.jsonl").exits(1).says("20 in conflict");
+    for _ in 0..2 {
+        project.run("run ticket.yaml in.jsonl -o out.jsonl").exits(1).says("20 in conflict");
+    }
+    let with_refusals = project.read("out.jsonl");
+    assert!(with_refusals.starts_with(&whole));
+    assert_eq!(column(&project.read_rows("out.jsonl"), "/error/tag"), ["", "IdConflictError"].repeat(20));
     project.write("ticket.yaml", format!("{TICKET_EXTRACTOR}maxRetries: 1"));
     project.run("run ticket.yaml in.jsonl -o out.jsonl").exits(2).says("the extractor is now");
-    assert_eq!((project.read("out.jsonl"), project.fake.bill().calls), (whole, 20));
+    assert_eq!((project.read("out.jsonl"), project.fake.bill().calls), (with_refusals, 20));
     assert!(!project.path("out.jsonl.checkpoints").exists());
 }
 

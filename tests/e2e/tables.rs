@@ -86,7 +86,7 @@ fn with_minio_s3_is_listed_by_submit_read_by_workers_waited_for_and_written_to()
         .set("AWS_SECRET_ACCESS_KEY", "only-for-tests");
     project.tickets("in.jsonl", 2, 20);
     project.fake.always(r#"{"topic": "bug", "summary": "Read."}"#);
-    project.run("run ticket.yaml in.jsonl -o s3://docs/in/notes.txt").exits(0);
+    project.run("run ticket.yaml in.jsonl -o s3://docs/in/notes").exits(0);
     project.run("submit ticket.yaml s3://docs/in/ --batch b").exits(2).says("store.locations");
     project.set("FIELDMILL_STORE__LOCATIONS", "s3://docs/in");
     project.run("submit ticket.yaml s3://docs/in/ --batch b").exits(0).says("1 new");
@@ -99,6 +99,34 @@ fn with_minio_s3_is_listed_by_submit_read_by_workers_waited_for_and_written_to()
     project.run("results b -o s3://docs/out/b.parquet").exits(0);
     assert_eq!(
         column(&project.run("run ticket.yaml s3://docs/out/b.parquet --content-column status").exits(0).rows(), "/id"),
-        ["notes.txt"]
+        ["notes"]
     );
+}
+
+#[test]
+fn an_ending_that_names_no_format_is_refused_before_any_call() {
+    let project = Project::standalone();
+    project.tickets("in.jsonl", 1, 20);
+    for name in ["out.duckdb", "out.json", "out.db.gz"] {
+        project.run(&format!("run ticket.yaml in.jsonl -o {name}")).exits(2).says("end the name in .jsonl");
+        assert!(!project.path(name).exists());
+    }
+    assert_eq!(project.fake.bill().calls, 0);
+}
+
+#[test]
+fn a_decimal_is_exported_with_every_digit() {
+    let project = Project::standalone();
+    project.write("total.yaml", "model: cheap\nschema: {total: {anyOf: [{type: number}, {type: string}]}}");
+    project.tickets("in.jsonl", 2, 20);
+    let totals = ["\"-1.299,50\"", "12345678901234567.89"];
+    project.fake.behave(move |call| match call.ticket() {
+        Some(number) => Act::text(format!("{{\"total\": {}}}", totals[number])),
+        None => Act::Valid,
+    });
+    for (name, first) in [("out.parquet", "-1299.50"), ("out.xlsx", "-1299.5"), ("out.csv", "-1299.50")] {
+        project.run(&format!("run total.yaml in.jsonl -o {name}")).exits(0);
+        let rows = project.run(&format!("run ticket.yaml {name} --content-column status --keep total")).exits(0).rows();
+        assert_eq!(column(&rows, "/metadata/total"), [first, "12345678901234567.89"], "{name}");
+    }
 }

@@ -23,6 +23,7 @@ pub struct OutputHandle {
     /// The start of the JSON.
     pub preview: String,
     /// `null` if it lasts as long as its batch.
+    #[schemars(with = "Option<crate::TimestampSchema>")]
     pub expires_at: Option<Timestamp>,
     pub fetch_with: String,
 }

@@ -6,6 +6,7 @@ use crate::{Digest, Job, Refusal};
 const MAX_EXAMPLES: usize = 5;
 
 #[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "nearly every row is a job, which a box would only slow")]
 pub enum InputRow {
     /// `place` is the file and line, for messages.
     Job {

@@ -28,6 +28,7 @@ mod schema;
 mod score;
 pub mod spelling;
 mod tally;
+mod timestamp;
 mod usage;
 
 #[cfg(test)]
@@ -62,4 +63,5 @@ pub use sample::{Reservoir, Total, scale_up};
 pub use schema::{Dialect, Framing, Problem, Schema, SchemaError, Untranslatable, shape};
 pub use score::{FieldScore, Miss, score};
 pub use tally::{Tally, Verdict};
+pub use timestamp::TimestampSchema;
 pub use usage::{Usage, Usd};

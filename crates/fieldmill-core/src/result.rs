@@ -164,6 +164,7 @@ pub struct JobResult {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub metadata: Option<ExactJson>,
     pub extractor: Option<ExtractorRef>,
+    #[schemars(with = "crate::TimestampSchema")]
     pub finished_at: Timestamp,
     /// 1 for a job's first result, raised by each replay; 0 for a document that never became a job.
     pub revision: u32,

@@ -6,6 +6,7 @@ use fieldmill_core::Failure;
 use image::codecs::jpeg::JpegEncoder;
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
 
+use crate::fax;
 use crate::file::{Reader, damaged, too_large};
 
 /// Providers scale a larger image down, and some refuse it.
@@ -21,7 +22,7 @@ fn unreadable(error: impl std::fmt::Display) -> Failure {
 
 pub(crate) fn append(reader: &mut Reader, bytes: &[u8]) -> Result<(), Failure> {
     if bytes.starts_with(b"BM") {
-        return add_image(reader, "an image", bytes);
+        return add_image(reader, "an image", decode(bytes).map_err(unreadable)?);
     }
     // The image decoder reads only the page that the header points to, so the header is pointed to each in turn.
     let mut file = bytes.to_vec();
@@ -32,7 +33,11 @@ pub(crate) fn append(reader: &mut Reader, bytes: &[u8]) -> Result<(), Failure> {
             _ => return Err(unreadable("save it as a plain TIFF")),
         }
         reader.material.page_starts.push(reader.material.text.len());
-        add_image(reader, &format!("page {number}"), &file)?;
+        let page = match fax::first_page(&file).map_err(unreadable)? {
+            Some(page) => page,
+            None => decode(&file).map_err(unreadable)?,
+        };
+        add_image(reader, &format!("page {number}"), page)?;
     }
     Ok(())
 }
@@ -51,16 +56,20 @@ fn page_offsets(bytes: &[u8]) -> Result<Vec<u64>, Failure> {
     }
 }
 
-fn add_image(reader: &mut Reader, what: &str, bytes: &[u8]) -> Result<(), Failure> {
-    let (media_type, converted) = convert(bytes).map_err(unreadable)?;
+fn add_image(reader: &mut Reader, what: &str, image: DynamicImage) -> Result<(), Failure> {
+    let (media_type, converted) = encode(image).map_err(unreadable)?;
     reader.add_scan(what, media_type, converted)
 }
 
-fn convert(bytes: &[u8]) -> Result<(&'static str, Vec<u8>), ImageError> {
+fn decode(bytes: &[u8]) -> Result<DynamicImage, ImageError> {
     let mut decoder = ImageReader::new(Cursor::new(bytes)).with_guessed_format()?.into_decoder()?;
     let orientation = decoder.orientation()?;
     let mut image = DynamicImage::from_decoder(decoder)?;
     image.apply_orientation(orientation);
+    Ok(image)
+}
+
+fn encode(mut image: DynamicImage) -> Result<(&'static str, Vec<u8>), ImageError> {
     if image.width().max(image.height()) > MAX_SIDE_PIXELS {
         image = image.thumbnail(MAX_SIDE_PIXELS, MAX_SIDE_PIXELS);
     }

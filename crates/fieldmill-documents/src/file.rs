@@ -4,7 +4,9 @@ use std::borrow::Cow;
 use std::io::Read;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use encoding_rs::Encoding;
 use fieldmill_core::{ErrorTag, Failure, Material, Scan};
+use quick_xml::events::Event;
 
 use crate::web::whole_page_markdown;
 use crate::{Format, archive, bitmap, decode_html, mail, office, pdf};
@@ -142,7 +144,16 @@ pub(crate) fn check_text_size(bytes: usize) -> Result<(), Failure> {
     Ok(())
 }
 
+/// The encoding that an XML file declares, as an electronic invoice may.
+pub(crate) fn xml_encoding(bytes: &[u8]) -> Option<&'static Encoding> {
+    let mut xml = quick_xml::Reader::from_reader(Some(bytes).filter(|bytes| bytes.starts_with(b"<?xml"))?);
+    let Ok(Event::Decl(declaration)) = xml.read_event() else { return None };
+    // A declaration that could be read as ASCII is not in UTF-16, whatever it says.
+    Some(Encoding::for_label(declaration.encoding()?.ok()?.as_bytes())?.output_encoding())
+}
+
 fn text_of(bytes: &[u8]) -> Result<Cow<'_, str>, Failure> {
-    let (text, _, has_errors) = encoding_rs::UTF_8.decode(bytes);
+    let declared = xml_encoding(bytes).filter(|_| str::from_utf8(bytes).is_err());
+    let (text, _, has_errors) = declared.unwrap_or(encoding_rs::UTF_8).decode(bytes);
     if has_errors || text.contains('\0') { Err(damaged("not UTF-8 text: save it as UTF-8")) } else { Ok(text) }
 }

@@ -5,6 +5,7 @@
 mod archive;
 mod bitmap;
 mod docx;
+mod fax;
 mod file;
 mod format;
 mod mail;
@@ -19,6 +20,7 @@ mod web;
 pub use archive::is_hidden;
 pub use file::read_file;
 pub use format::Format;
-pub use office::{Sheet, read_sheets};
+pub use mail::Mailbox;
+pub use office::{Sheet, SheetRow, read_sheets, with_sign};
 pub use ranking::apply_query;
 pub use web::{check_selectors, decode_html, looks_like_html, read_page};

@@ -106,6 +106,30 @@ fn each_page_of_a_tiff_and_a_bitmap_become_images_that_a_model_takes() {
     assert_eq!([shades("fax.tif", tiff.get_ref()), shades("scan.bmp", bitmap.get_ref())], [vec![10, 200], vec![90]]);
 }
 
+#[test]
+fn a_fax_gives_the_same_picture_however_it_is_compressed() {
+    let scans = fixture("fax.tif").scans;
+    let pages: Vec<_> = scans.iter().map(|scan| image::load_from_memory(&scan.bytes).unwrap().into_luma8()).collect();
+    assert!(pages.len() == 5 && pages[0].contains(&0) && pages.iter().all(|page| *page == pages[0]));
+}
+
+#[test]
+fn deleted_hidden_and_raised_digits_never_join_a_number() {
+    for name in ["edits.doc", "edits.odt", "edits.rtf"] {
+        assert_eq!(fixture(name).text.replace("~~500~~", ""), "Fee 450\nRent 900^1\nDeposit 70~~8~~\n", "{name}");
+    }
+    let form = read("a.rtf", br"{\rtf1 Paid {\field{\*\fldinst FORMCHECKBOX}{\fldrslt}}}").unwrap();
+    assert!(form.unread[0].starts_with("checkboxes"));
+}
+
+#[test]
+fn word_s_equations_and_greek_letters_keep_their_meaning() {
+    let half = "<m:f><m:num><m:r><m:t>1</m:t></m:r></m:num><m:den><m:r><m:t>2</m:t></m:r></m:den></m:f>";
+    let dose = "<w:r><w:rPr><w:rFonts w:ascii='Symbol'/></w:rPr><w:t> 5 m</w:t></w:r><w:r><w:t>g </w:t>\
+        <w:sym w:font='Symbol' w:char='F0B1'/></w:r>";
+    assert_eq!(word_text(&format!("<w:p>{half}{dose}</w:p>"), &[]).text, "(1)/(2) 5 μg ±\n");
+}
+
 fn word_text(body: &str, others: &[(&str, &str)]) -> Material<'static> {
     let files: Vec<_> =
         [("word/document.xml", body)].iter().chain(others).map(|(name, xml)| (*name, xml.as_bytes())).collect();

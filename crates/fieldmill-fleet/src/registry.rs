@@ -16,6 +16,7 @@ pub struct Registration {
     pub extractor: ExtractorRef,
     pub model: String,
     pub description: Option<String>,
+    #[schemars(with = "fieldmill_core::TimestampSchema")]
     pub added_at: Timestamp,
 }
 

@@ -63,6 +63,7 @@ pub struct BatchStatus {
     pub models: Vec<String>,
     #[serde(flatten)]
     pub options: BatchOptions,
+    #[schemars(with = "fieldmill_core::TimestampSchema")]
     pub created_at: Timestamp,
     #[serde(skip)]
     pub(crate) control: Control,

@@ -14,7 +14,9 @@ pub(crate) fn has_control_characters(value: &Value) -> bool {
     match value {
         Value::String(text) => text.contains(char::is_control),
         Value::Array(items) => items.iter().any(has_control_characters),
-        Value::Object(members) => members.values().any(has_control_characters),
+        Value::Object(members) => {
+            members.iter().any(|(key, value)| key.contains(char::is_control) || has_control_characters(value))
+        }
         _ => false,
     }
 }
@@ -43,6 +45,10 @@ pub(crate) fn control_problems(leaves: &[Leaf<'_>], document: &str) -> Vec<Probl
             })
         })
     };
-    let problem = |leaf: &Leaf<'_>| Some(Problem { path: leaf.path.clone(), reason: reason(leaf.value.as_str()?)? });
+    let problem = |leaf: &Leaf<'_>| {
+        // The keys of a map are the model's own words too.
+        let reason = leaf.value.as_str().and_then(reason).or_else(|| reason(&leaf.path))?;
+        Some(Problem { path: leaf.path.clone(), reason })
+    };
     leaves.iter().filter_map(problem).collect()
 }

@@ -26,6 +26,10 @@ fn is_invisible(c: char) -> bool {
     matches!(c, '\u{ad}' | '\u{61c}' | '\u{640}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
 }
 
+fn is_greek(c: char) -> bool {
+    matches!(c, '\u{370}'..='\u{3ff}')
+}
+
 impl Folded {
     /// Without `keeps_marks`, punctuation is left out too.
     pub fn new(text: &str, keeps_marks: bool) -> Self {
@@ -36,8 +40,10 @@ impl Folded {
                 _ if !keeps_marks && !c.is_alphanumeric() && (c.is_ascii() || !is_combining_mark(c)) => {}
                 '-' | '‐'..='―' | '−' | '－' => {
                     // A cell's wrapped lines are joined by a space, so that counts as the end of a line too.
+                    let after = &text[at + c.len_utf8()..];
                     let ends_line = text[..at].ends_with(char::is_alphabetic)
-                        && text[at + c.len_utf8()..].starts_with(char::is_whitespace);
+                        && after.starts_with(char::is_whitespace)
+                        && after.trim_start().starts_with(char::is_alphabetic);
                     folded.hyphens.push(Hyphen { at: folded.text.len(), origin: at, ends_line });
                 }
                 '‘' | '’' | '`' => folded.text.push('\''),
@@ -45,10 +51,13 @@ impl Folded {
                 _ if c.is_ascii() => folded.text.push(c.to_ascii_lowercase()),
                 // Turkish pairs the dotted and the dotless i the other way round, so all four are one letter here.
                 'İ' | 'ı' => folded.text.push('i'),
+                // Greek leaves out its accent in capitals.
+                '\u{301}' if folded.text.ends_with(is_greek) => {}
                 // An accent may be part of its letter or follow it.
                 _ => {
                     let compatible: String = ascii_form(c).unwrap_or(c).nfkd().filter(|c| *c != ' ').collect();
-                    folded.text.extend(CaseMapper::new().fold_string(&compatible).nfd());
+                    let letters = CaseMapper::new().fold_string(&compatible);
+                    folded.text.extend(letters.nfd().filter(|mark| *mark != '\u{301}' || !is_greek(c)));
                 }
             }
             folded.origins.resize(folded.text.len(), at as u32);

@@ -1,4 +1,4 @@
-//! Telling which of a value's places is the one that a field means: the one that follows the field's label.
+//! Telling which of a value's places is the one that a field means: the one beside the field's label.
 
 use std::ops::Range;
 
@@ -12,25 +12,38 @@ const COMMON_WORDS: [&str; 12] = ["the", "of", "a", "an", "in", "on", "as", "is"
 pub(super) struct Label {
     name: Vec<String>,
     description: Vec<String>,
+    /// The name of the object that has the field, which may head a section of the document.
+    parent: Vec<String>,
 }
 
 impl Label {
-    pub fn new(name: &str, description: Option<&str>) -> Self {
+    pub fn new(name: &str, description: Option<&str>, parent: &str) -> Self {
         let telling =
             |text| name_words(text).into_iter().filter(|word| !COMMON_WORDS.contains(&word.as_str())).collect();
-        Self { name: telling(name), description: telling(description.unwrap_or_default()) }
+        Self { name: telling(name), description: telling(description.unwrap_or_default()), parent: telling(parent) }
     }
 
     /// The best of `places`, and of equals the first.
     pub fn best(&self, text: &str, places: impl Iterator<Item = Range<usize>>) -> Option<Range<usize>> {
         let mut best: Option<(f64, Range<usize>)> = None;
         for place in places {
-            let fit = labels_of(text, place.start).map(|label| self.fit(label)).fold(0.0, f64::max);
+            let before = labels_of(text, place.start).map(|label| self.fit(label)).fold(0.0, f64::max);
+            let fit = before.max(self.fit(noun_after(text, place.end)) / 2.0) + self.fit_of_section(text, place.start);
             if best.as_ref().is_none_or(|(highest, _)| fit > *highest) {
                 best = Some((fit, place));
             }
         }
         best.map(|(_, place)| place)
+    }
+
+    /// It grows as the parent's name stands nearer before the byte `at`, and is worth less than any label.
+    fn fit_of_section(&self, text: &str, at: usize) -> f64 {
+        if self.parent.is_empty() {
+            return 0.0;
+        }
+        let words = name_words(reach_before(text, at));
+        let distance = words.iter().rev().position(|word| self.parent.first() == Some(word));
+        distance.map_or(0.0, |distance| 0.25 / (1.0 + distance as f64))
     }
 
     /// It grows with the field's words that the label has, and shrinks with its others: "Total" beats "Total net".
@@ -45,13 +58,26 @@ impl Label {
 /// What may be the label of a value at the byte `at`: the words since the last number on its line, and what stands
 /// above it in its column.
 fn labels_of(text: &str, at: usize) -> impl Iterator<Item = &str> {
-    let near = &text[text.ceil_char_boundary(at.saturating_sub(3 * REACH_BYTES))..at];
+    let near = reach_before(text, at);
     let (earlier, line) = near.rsplit_once('\n').unwrap_or(("", near));
     let beside = &line[line.ceil_char_boundary(line.len().saturating_sub(REACH_BYTES))..];
     let beside = beside.rsplit(|c: char| c.is_ascii_digit()).next().unwrap_or_default();
+    // In "2 adults, 2 children" the word before the second number belongs to the first.
+    let beside = if beside.trim_end().ends_with([',', ';']) { "" } else { beside };
     let (column, above) =
         (line.matches(['\t', '|']).count(), earlier.trim_end().rsplit('\n').next().unwrap_or_default());
     let opens_cell = !line.rsplit(['\t', '|']).next().unwrap_or_default().contains(char::is_alphanumeric);
     let above = above.split(['\t', '|']).nth(column).filter(|cell| opens_cell && !cell.contains(char::is_numeric));
     [beside].into_iter().chain(above)
+}
+
+fn reach_before(text: &str, at: usize) -> &str {
+    &text[text.ceil_char_boundary(at.saturating_sub(3 * REACH_BYTES))..at]
+}
+
+/// The word that a value which ends at the byte `at` counts, as in "2 adults". One with a colon labels the next value.
+fn noun_after(text: &str, at: usize) -> &str {
+    let rest = text[at..].strip_prefix(' ').unwrap_or_default();
+    let (word, beyond) = rest.split_at(rest.find(|c: char| !c.is_alphabetic()).unwrap_or(rest.len()));
+    if beyond.starts_with(':') { "" } else { word }
 }

@@ -253,7 +253,9 @@ fn add_number(places: &mut Places<(bool, String)>, digits: &AsciiDigits<'_>, num
 
 /// Whether the word or address that has `edge` at one end goes on into `beyond`.
 fn goes_on(edge: Option<char>, mut beyond: impl Iterator<Item = char>, spelling: Spelling) -> bool {
-    let is_letter = |c: Option<char>| c.is_some_and(|c| c.is_alphanumeric() && !is_unspaced(c));
+    // A footnote's mark, or the end of "Nº", is no part of the word beside it.
+    let is_raised = |c: char| matches!(c, 'ª' | 'º' | '¹' | '²' | '³' | '⁰'..='⁹');
+    let is_letter = |c: Option<char>| c.is_some_and(|c| c.is_alphanumeric() && !is_unspaced(c) && !is_raised(c));
     match beyond.next() {
         Some('.' | '_' | '-' | '+' | '@') if spelling == Spelling::Address => is_letter(beyond.next()),
         next => is_letter(edge) && is_letter(next),

@@ -150,7 +150,8 @@ fn places<'a, 'l>(leaves: &'l [Leaf<'a>], text: &str) -> Vec<(&'l Leaf<'a>, Rang
             locator.find(leaf.value, leaf.spelling(), row_start).inspect(|place| last_end = place.end)
         } else {
             let candidates = locator.all(leaf.value, leaf.spelling(), 0).take(MAX_CANDIDATES);
-            Label::new(leaf.name, leaf.description).best(text, candidates)
+            Label::new(leaf.name, leaf.description, own_parent.rsplit('/').next().unwrap_or_default())
+                .best(text, candidates)
         };
         if let Some(place) = found {
             places.push((leaf, place));

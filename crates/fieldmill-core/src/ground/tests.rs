@@ -61,7 +61,7 @@ fn a_value_that_is_cut_short_or_misread_is_not_grounded() {
     assert_eq!(missing(schema, bad, text), ["/code", "/phone", "/at", "/due"]);
 }
 
-fn written<'a>(value: Value, text: &'a str) -> Option<&'a str> {
+fn written(value: Value, text: &str) -> Option<&str> {
     Locator::new(text).find(&value, Spelling::Text, 0).map(|range| &text[range])
 }
 
@@ -76,6 +76,8 @@ fn a_value_is_found_in_any_form_of_its_letters_and_digits() {
         (json!("Hauptstraße"), "HAUPTSTRASSE 5", "HAUPTSTRASSE"),
         (json!("Işık İzmir"), "IŞIK İZMİR", "IŞIK İZMİR"),
         (json!("חיפה"), "נמצא בחיפה", "חיפה"),
+        (json!("Αθήνα"), "ΑΘΗΝΑ 10", "ΑΘΗΝΑ"),
+        (json!("4711"), "Nº4711¹", "4711"),
         (json!("A-"), "grade A- this year", "A-"),
         (json!(12800), "合計　１２，８００円", "１２，８００"),
         (json!(1250), "é ١٢٥٠ ريال", "١٢٥٠"),
@@ -83,9 +85,16 @@ fn a_value_is_found_in_any_form_of_its_letters_and_digits() {
     ] {
         assert_eq!(written(value, text), Some(span));
     }
-    for (value, text) in
-        [(json!("ABCD"), "AB-CD"), (json!("AB-CD"), "ABCD"), (json!(1020), "10-\n20"), (json!(75), "rate .75")]
-    {
+    for (value, text) in [
+        (json!("ABCD"), "AB-CD"),
+        (json!("AB-CD"), "ABCD"),
+        (json!("INV2027"), "INV-\n2027"),
+        (json!("2570-03-04"), "04/03/2570"),
+        (json!("1405-12-13"), "1405/12/13"),
+        (json!("2009-03-04"), "令和09年3月4日"),
+        (json!(1020), "10-\n20"),
+        (json!(75), "rate .75"),
+    ] {
         assert_eq!(written(value, text), None, "{text}");
     }
 }
@@ -148,11 +157,23 @@ fn a_span_is_the_occurrence_beside_the_field_s_label() {
 }
 
 #[test]
+fn a_span_may_stand_before_its_noun_or_under_its_object_s_name() {
+    let text = "2 children, 2 adults\nShipping\nCity: Oslo\nBilling\nCity: Oslo";
+    let output = json!({"adults": 2, "children": 2, "billing": {"city": "Oslo"}, "shipping": {"city": "Oslo"}});
+    let spans = spans(&leaves(None, &output), text, &Material::of(text));
+    assert_eq!(
+        ["/children", "/adults", "/shipping/city", "/billing/city"].map(|path| spans[path].start),
+        [0, 12, 36, 55]
+    );
+}
+
+#[test]
 fn a_control_character_is_refused_unless_the_document_has_it() {
     let is_refused =
         |value: &str, document: &str| !control_problems(&leaves(None, &json!([value])), document).is_empty();
     assert!(
         is_refused("Caf\0e9", "Café") && is_refused("\u{c}rac{a}", r"\frac{a}") && is_refused("C:\new", "See\nC:\\new")
     );
+    assert_eq!(control_problems(&leaves(None, &json!({"Caf\0e9": 1})), "Café").len(), 1);
     assert!(!is_refused("a\tb", "a\tb") && !is_refused("One line.\nAnother.", r"See C:\new"));
 }

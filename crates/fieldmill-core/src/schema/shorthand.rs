@@ -90,7 +90,11 @@ pub(super) fn is_shorthand(fields: &Map<String, Value>) -> bool {
 }
 
 fn names_type(value: &Value) -> bool {
-    value.get("type").unwrap_or(value).as_str().is_some_and(|name| TYPES.contains(&name))
+    let is_type = |name: &Value| name.as_str().is_some_and(|name| TYPES.contains(&name));
+    match value.get("type") {
+        Some(Value::Array(names)) => names.iter().any(is_type),
+        name => is_type(name.unwrap_or(value)),
+    }
 }
 
 pub(super) fn is_like_field(key: &str, value: &Value) -> bool {

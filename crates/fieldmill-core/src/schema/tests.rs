@@ -193,6 +193,9 @@ fn keys_that_start_with_an_underscore_are_comments_unless_they_are_fields() {
     let commented =
         json!({"_note": "From the form", "_id": "string", "total": {"type": "number", "_why": "For the ledger"}});
     assert_eq!(source(commented), source(json!({"_id": "string", "total": {"type": "number"}})));
+    let nullable = json!({"type": "object", "properties": {"_id": {"type": ["string", "null"]}}});
+    assert_eq!(source(nullable.clone()), nullable);
+    assert!(source(json!({"_id": {"type": ["string", "null"]}, "total": "number"}))["properties"].get("_id").is_some());
     let plain = json!({"type": "object", "properties": {"_id": {"const": {"_kept": 1}}}});
     let commented = json!({"_title": "x", "type": "object", "properties": {"_note": "Ids", "_id": {"const": {"_kept": 1}, "_type": "y"}}});
     assert_eq!(source(commented), plain);

@@ -16,6 +16,12 @@ const USUAL_SIGNS: [(&str, Currency); 6] = [
     ("US$", Currency::USD),
     ("₹", Currency::INR),
 ];
+/// Signs that the ISO data lacks, and that only a locale can settle.
+const SHARED_SIGNS: [(&str, &[Currency]); 3] = [
+    ("元", &[Currency::CNY, Currency::TWD]),
+    ("Rs", &[Currency::INR, Currency::PKR, Currency::LKR, Currency::NPR, Currency::MUR]),
+    ("Fr", &[Currency::CHF, Currency::XOF, Currency::XAF]),
+];
 const MAX_MARK_CHARS: usize = 5;
 
 static BY_MARK: LazyLock<HashMap<String, Vec<Currency>>> = LazyLock::new(|| {
@@ -26,7 +32,8 @@ static BY_MARK: LazyLock<HashMap<String, Vec<Currency>>> = LazyLock::new(|| {
             by_mark.entry(currency.symbol().symbol).or_default().push(currency);
         }
     }
-    for (sign, currency) in USUAL_SIGNS.into_iter().chain([("元", Currency::CNY), ("元", Currency::TWD)]) {
+    let shared = SHARED_SIGNS.into_iter().flat_map(|(sign, meant)| meant.iter().map(move |currency| (sign, *currency)));
+    for (sign, currency) in USUAL_SIGNS.into_iter().chain(shared) {
         let meant = by_mark.entry(sign.into()).or_default();
         if !meant.contains(&currency) {
             meant.push(currency);
@@ -76,6 +83,11 @@ impl CurrencyMark {
         local.next().copied().filter(|_| local.next().is_none()).or(usual).map(|currency| currency.code())
     }
 
+    /// Whether the two marks can stand for the same currency.
+    pub fn may_be(self, other: Self) -> bool {
+        self.meant.iter().any(|currency| other.meant.contains(currency))
+    }
+
     pub fn is_used_in(self, locale: &Locale) -> bool {
         self.meant.iter().any(|currency| is_used_in(*currency, locale))
     }
@@ -92,7 +104,7 @@ pub fn is_minor_unit(word: &str) -> bool {
         LazyLock::new(|| Currency::iter().filter_map(|currency| currency.symbol().subunit_symbol).collect());
     let word = word.to_lowercase();
     SIGNS.contains(&word)
-        || ["c", "ct", "cts", "cent", "cents", "pence"].contains(&word.as_str())
+        || ["c", "ct", "cts", "cent", "cents", "pence", "gbx"].contains(&word.as_str())
         || word.starts_with("centim")
 }
 

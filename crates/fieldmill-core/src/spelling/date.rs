@@ -7,7 +7,7 @@ use icu_calendar::{AnyCalendar, AnyCalendarKind, Iso};
 use jiff::civil::Date;
 
 use super::Locale;
-use super::locale::{Months, Order};
+use super::locale::{FirstPart, Months};
 
 /// A year of a locale's own calendar is taken as such if it falls in these years.
 const MODERN_YEARS: RangeInclusive<i16> = 1900..=2100;
@@ -25,7 +25,7 @@ const OTHER_CALENDARS: [AnyCalendarKind; 5] = [
 pub(crate) enum Year {
     Full(i16),
     LastTwoDigits(i16),
-    /// Counted from the start of an era, as in Japan and Taiwan.
+    /// Counted from the start of another era, as in Japan, Taiwan and Thailand.
     OfEra(i16),
 }
 
@@ -51,13 +51,21 @@ pub struct WrittenDate {
     pub range: Range<usize>,
     pub form: Form,
     /// Each has a month and a day that some year has.
-    pub(super) readings: Vec<(Order, DateParts)>,
+    pub(super) readings: Vec<(FirstPart, DateParts)>,
     pub(super) month_name: Option<String>,
 }
 
 impl WrittenDate {
     pub(crate) fn readings(&self) -> impl Iterator<Item = DateParts> {
-        self.readings.iter().map(|(_, parts)| *parts)
+        self.readings.iter().map(|(_, parts)| match parts.year {
+            Year::Full(year) if !self.may_be_gregorian(year) => DateParts { year: Year::OfEra(year), ..*parts },
+            _ => *parts,
+        })
+    }
+
+    fn may_be_gregorian(&self, year: i16) -> bool {
+        let is_history = self.month_name.is_some() && year < *GREGORIAN_YEARS.start();
+        GREGORIAN_YEARS.contains(&year) || is_history
     }
 
     /// The day that it stands for, if the locale leaves only one.
@@ -72,22 +80,27 @@ impl WrittenDate {
         if readings.iter().any(|(order, _)| Some(*order) == usual) {
             readings.retain(|(order, _)| Some(*order) == usual);
         }
-        let (_, first) = *readings.first()?;
-        if readings.iter().any(|(_, parts)| *parts != first) {
+        let (order, first) = *readings.first()?;
+        // Dots usually mean that the day comes first, but some who put the month first write them too.
+        let may_be_swapped = (usual, order) == (Some(FirstPart::Month), FirstPart::Day)
+            && self.month_name.is_none()
+            && first.day <= 12
+            && first.day != first.month;
+        if may_be_swapped || readings.iter().any(|(_, parts)| *parts != first) {
             return None;
         }
         let calendar = locale.and_then(Locale::calendar);
         let year = match first.year {
+            // Nepal's calendar, which the library lacks, is 57 years ahead.
+            Year::Full(2050..) if locale.and_then(Locale::region) == Some("NP") => return None,
             Year::Full(year) => year,
             Year::LastTwoDigits(year @ 0..50) if calendar.is_none() => 2000 + year,
-            Year::LastTwoDigits(year @ 70..) if calendar.is_none() => 1900 + year,
+            Year::LastTwoDigits(year @ 70..) if calendar.is_none() && order != FirstPart::Year => 1900 + year,
             Year::LastTwoDigits(_) | Year::OfEra(_) => return None,
         };
         let own = calendar.and_then(|calendar| from_calendar(calendar, year, first));
-        own.filter(|date| MODERN_YEARS.contains(&date.year())).or_else(|| {
-            let is_history = self.month_name.is_some() && year < *GREGORIAN_YEARS.start();
-            Date::new(year, first.month, first.day).ok().filter(|_| GREGORIAN_YEARS.contains(&year) || is_history)
-        })
+        own.filter(|date| MODERN_YEARS.contains(&date.year()))
+            .or_else(|| Date::new(year, first.month, first.day).ok().filter(|_| self.may_be_gregorian(year)))
     }
 }
 
@@ -104,11 +117,11 @@ pub(crate) fn spellings_of(date: Date) -> impl Iterator<Item = DateParts> {
     let (month, day) = (date.month(), date.day());
     let gregorian =
         [Year::Full(date.year()), Year::LastTwoDigits(date.year() % 100)].map(|year| DateParts { year, month, day });
-    let others = OTHER_CALENDARS.into_iter().filter_map(move |kind| {
+    let calendars = if MODERN_YEARS.contains(&date.year()) { &OTHER_CALENDARS[..] } else { &[] };
+    let others = calendars.iter().copied().filter_map(move |kind| {
         let iso = icu_calendar::Date::try_new_iso(date.year().into(), month as u8, day as u8).ok()?;
         let own = iso.to_calendar(AnyCalendar::new(kind));
-        let year = own.year().era_year_or_related_iso().try_into().ok()?;
-        let year = if year < 1000 { Year::OfEra(year) } else { Year::Full(year) };
+        let year = Year::OfEra(own.year().era_year_or_related_iso().try_into().ok()?);
         Some(DateParts { year, month: own.month().ordinal as i8, day: own.day_of_month().0 as i8 })
     });
     gregorian.into_iter().chain(others)

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::date::{DateParts, Form, WrittenDate, Year};
 use super::date_words;
-use super::locale::{Months, Order};
+use super::locale::{FirstPart, Months};
 
 /// The text between two of a date's numbers is no longer than this. Thai takes three bytes for each letter.
 const MAX_GAP_BYTES: usize = 60;
@@ -78,7 +78,7 @@ fn groups(text: &str) -> Vec<Group<'_>> {
     groups
 }
 
-type Reading = (Order, Option<Year>, Option<i8>, Option<i8>);
+type Reading = (FirstPart, Option<Year>, Option<i8>, Option<i8>);
 
 /// Each reading is an order, a year, a month and a day. `None` if none of them is a day of any calendar.
 fn written(range: Range<usize>, form: Form, readings: impl IntoIterator<Item = Reading>) -> Option<WrittenDate> {
@@ -91,7 +91,7 @@ fn written(range: Range<usize>, form: Form, readings: impl IntoIterator<Item = R
 }
 
 /// A date whose month is named. It has a reading for each month that the name stands for in some language.
-fn named(range: Range<usize>, order: Order, year: Year, name: String, day: &Group<'_>) -> Option<WrittenDate> {
+fn named(range: Range<usize>, order: FirstPart, year: Year, name: String, day: &Group<'_>) -> Option<WrittenDate> {
     let readings = Months::all().named(&name).iter().map(|month| (order, Some(year), Some(*month), day.small()));
     Some(WrittenDate { month_name: Some(name.clone()), ..written(range, Form::Whole, readings)? })
 }
@@ -111,8 +111,8 @@ fn mark(gap: &str) -> Option<char> {
 fn in_numbers(groups: &[Group<'_>], text: &str) -> Option<WrittenDate> {
     let [first, second, third, ..] = groups else { return None };
     let (range, middle) = (first.range.start..third.range.end, Some(second.small()?));
-    let year_first = |year| (Order::YearFirst, year, middle, third.small());
-    let day_first = (Order::DayFirst, third.year(), middle, first.small());
+    let year_first = |year| (FirstPart::Year, year, middle, third.small());
+    let day_first = (FirstPart::Day, third.year(), middle, first.small());
     let era_year = first.digits.parse().ok().filter(|_| first.digits.len() < 4).map(Year::OfEra);
     let Some(between) = mark(second.before).filter(|between| mark(third.before) == Some(*between)) else {
         let sole_word = |gap: &str| {
@@ -123,7 +123,9 @@ fn in_numbers(groups: &[Group<'_>], text: &str) -> Option<WrittenDate> {
         if sole_word(second.before).is_some() && is_marker(third.before) {
             // The word for "day" follows as those for "year" and "month" do.
             let last = text[range.end..].chars().next().filter(|c| super::is_unspaced(*c) && c.is_alphabetic());
-            let readings = [year_first(first.year()), year_first(era_year)];
+            // A short year that follows a word, as in "令和10年", is counted in the era of that name.
+            let follows_era = era_year.is_some() && first.before.ends_with(super::is_unspaced);
+            let readings = [year_first(first.year().filter(|_| !follows_era)), year_first(era_year)];
             return written(range.start..range.end + last.map_or(0, char::len_utf8), Form::Whole, readings);
         }
         return (is_marker(second.before) && third.full_year().is_some())
@@ -140,8 +142,9 @@ fn in_numbers(groups: &[Group<'_>], text: &str) -> Option<WrittenDate> {
     if first.digits.len() == 3 || (is_after_letter && first.small().is_some() && third.full_year().is_none()) {
         return written(range, Form::Whole, [year_first(era_year)]);
     }
-    // Nobody who writes dates with dots puts the month first.
-    let month_first = (Order::MonthFirst, third.year().filter(|_| between != '.'), first.small(), middle);
+    // Few who write dates with dots put the month first.
+    let may_start_with_month = between != '.' || (middle > Some(12) && third.full_year().is_some());
+    let month_first = (FirstPart::Month, third.year().filter(|_| may_start_with_month), first.small(), middle);
     written(range, Form::Whole, [day_first, month_first, year_first(first.year())])
 }
 
@@ -177,12 +180,12 @@ fn around_name(groups: &[Group<'_>], text: &str) -> Option<WrittenDate> {
             || (!second.before.contains(DASHES) && (rest.is_empty() || rest.starts_with(['\t', '\n', ','])))
     };
     let (order, year, day) = match (first.full_year(), first.small(), second.year()) {
-        (Some(year), ..) if second.small().is_some() => (Order::YearFirst, year, second),
-        (_, Some(_), Some(year)) if second.full_year().is_some() || is_short_year() => (Order::DayFirst, year, first),
+        (Some(year), ..) if second.small().is_some() => (FirstPart::Year, year, second),
+        (_, Some(_), Some(year)) if second.full_year().is_some() || is_short_year() => (FirstPart::Day, year, first),
         _ => return None,
     };
     // In "2026, March 4, 2027" the name belongs to the date that follows.
-    if order == Order::YearFirst && after_name(&groups[1..]).is_some() {
+    if order == FirstPart::Year && after_name(&groups[1..]).is_some() {
         return None;
     }
     let words = gap_words(second.before)?;
@@ -194,21 +197,25 @@ fn around_name(groups: &[Group<'_>], text: &str) -> Option<WrittenDate> {
 /// The month that is named just before a group, and the byte at which its name starts.
 fn name_before(group: &Group<'_>) -> Option<(usize, String)> {
     let head = group.before.trim_end_matches([' ', '\u{a0}', '\n', '-', '/', '.']);
+    let head = head.strip_suffix(" the").unwrap_or(head);
     let word = &head[head.trim_end_matches(char::is_alphabetic).len()..];
     let name = date_words(word).next().filter(|name| !Months::all().named(name).is_empty())?;
     Some((group.range.start - group.before.len() + head.len() - word.len(), name))
 }
 
-/// `March 4th, 2027`, or the first day of `March 3–5, 2027`. Gives how many groups it takes.
+/// `March 4th, 2027`, `Mar 4 10:30:00 2027`, or the first day of `March 3–5, 2027`. Gives how many groups it takes.
 fn after_name(groups: &[Group<'_>]) -> Option<(WrittenDate, usize)> {
     let day = groups.first().filter(|day| day.small().is_some())?;
-    let is_range = groups.get(1).is_some_and(|last| last.small().is_some() && is_joint(last.before));
-    let count = if is_range { 3 } else { 2 };
+    let count = match groups {
+        [_, _, minute, second, ..] if minute.before == ":" && second.before == ":" => 5,
+        [_, last, ..] if last.small().is_some() && is_joint(last.before) => 3,
+        _ => 2,
+    };
     let year = groups.get(count - 1)?;
     let full_year = year.full_year()?;
     gap_words(year.before).filter(|words| words.len() <= 1 && are_fillers(words))?;
     let (start, name) = name_before(day)?;
-    Some((named(start..year.range.end, Order::MonthFirst, full_year, name, day)?, count))
+    Some((named(start..year.range.end, FirstPart::Month, full_year, name, day)?, count))
 }
 
 /// Whether a gap joins the two ends of a range: a dash or one word, perhaps after an ordinal's ending.
@@ -262,8 +269,8 @@ fn range_start(groups: &[Group<'_>], whole: &WrittenDate) -> Option<WrittenDate>
     match earlier.last().filter(|_| mark(last.before).is_some_and(|mark| mark != ' ')) {
         _ if !is_joint(gap) => None,
         Some(first) => {
-            let reading = |(order, parts): &(Order, DateParts)| {
-                let (month, day) = if *order == Order::DayFirst { (last, first) } else { (first, last) };
+            let reading = |(order, parts): &(FirstPart, DateParts)| {
+                let (month, day) = if *order == FirstPart::Day { (last, first) } else { (first, last) };
                 (*order, month.small().map(|month| year_of_other_end(*parts, month, true)), month.small(), day.small())
             };
             written(until_end(first.range.start), Form::InRange, whole.readings.iter().map(reading))
@@ -298,7 +305,7 @@ fn compact(group: &Group<'_>) -> Option<WrittenDate> {
     let part = |range: Range<usize>| Group { digits: &group.digits[range], range: 0..0, before: "" };
     let year_first = |digits: usize| {
         (
-            Order::YearFirst,
+            FirstPart::Year,
             part(0..digits).year(),
             part(digits..digits + 2).small(),
             part(digits + 2..digits + 4).small(),
@@ -306,7 +313,7 @@ fn compact(group: &Group<'_>) -> Option<WrittenDate> {
     };
     let year_last = |end: usize| {
         let (year, first, second) = (part(4..end).year(), part(0..2).small(), part(2..4).small());
-        [(Order::DayFirst, year, second, first), (Order::MonthFirst, year, first, second)]
+        [(FirstPart::Day, year, second, first), (FirstPart::Month, year, first, second)]
     };
     let mut readings = match group.digits.len() {
         6 => vec![year_first(2)],

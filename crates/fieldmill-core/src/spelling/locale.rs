@@ -39,12 +39,12 @@ static ALL_MONTHS: LazyLock<Months> = LazyLock::new(|| {
     months
 });
 
-/// The order of a date that is written in numbers.
+/// The order of a written date, by the part that comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Order {
-    DayFirst,
-    MonthFirst,
-    YearFirst,
+pub(super) enum FirstPart {
+    Day,
+    Month,
+    Year,
 }
 
 /// Names are as [`date_words`] gives them, and one of several words has no spaces.
@@ -61,7 +61,7 @@ pub struct Locale {
     /// The one that the tag names, or else the likeliest for its language.
     region: Option<String>,
     months: OnceLock<Months>,
-    order: OnceLock<Order>,
+    order: OnceLock<FirstPart>,
     date_words: OnceLock<HashSet<String>>,
     scale_words: OnceLock<HashSet<String>>,
 }
@@ -188,13 +188,13 @@ impl Locale {
     }
 
     /// `None` for English with no region, which is written in each order by many.
-    pub(super) fn order(&self) -> Option<Order> {
+    pub(super) fn order(&self) -> Option<FirstPart> {
         let learn = || {
             let written = date_writer(&self.id, whole_date(DateFieldSet::YMD(YMD::short())))(11, 22);
             match (written.find("22"), written.find("11"), written.find("33")) {
-                (day, month, year) if year < day.min(month) => Order::YearFirst,
-                (day, month, _) if month < day => Order::MonthFirst,
-                _ => Order::DayFirst,
+                (day, month, year) if year < day.min(month) => FirstPart::Year,
+                (day, month, _) if month < day => FirstPart::Month,
+                _ => FirstPart::Day,
             }
         };
         (self.id != ENGLISH.id).then(|| *self.order.get_or_init(learn))

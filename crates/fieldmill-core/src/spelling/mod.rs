@@ -24,7 +24,7 @@ pub fn date_words(text: &str) -> impl Iterator<Item = String> {
     let pieces = text.split(|c: char| !c.is_alphabetic() && c != '.' && !is_combining_mark(c));
     let is_kept = |c: &char| !matches!(c, '.' | '\u{300}'..='\u{36f}');
     pieces
-        .map(move |word| word.to_lowercase().nfd().filter(is_kept).nfc().collect::<String>())
+        .map(move |word| word.to_lowercase().replace('ı', "i").nfd().filter(is_kept).nfc().collect::<String>())
         .filter(|word| !word.is_empty())
 }
 

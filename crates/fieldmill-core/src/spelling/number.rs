@@ -9,8 +9,9 @@ use serde_json::Number;
 use super::CurrencyMark;
 
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new("[0-9]{1,3}(?:[ \u{a0}\u{202f}\u{2009}][0-9]{3}(?-u:\\b))+(?:[.,][0-9]+)?|[0-9]+(?:[.,'’][0-9]+)*")
-        .expect("the pattern is valid")
+    let with_exponent = r"(?-u:\b)(?:[0-9]+\.[0-9]+[eE][-+]?|[0-9][eE][-+])[0-9]{1,2}(?-u:\b)";
+    let grouped_by_spaces = "[0-9]{1,3}(?:[ \u{a0}\u{202f}\u{2009}][0-9]{3}(?-u:\\b))+(?:[.,][0-9]+)?";
+    Regex::new(&format!("{with_exponent}|{grouped_by_spaces}|[0-9]+(?:[.,'’][0-9]+)*")).expect("the pattern is valid")
 });
 
 pub const MINUS_SIGNS: [char; 5] = ['-', '−', '–', '‐', '‑'];
@@ -36,18 +37,19 @@ pub struct WrittenNumber {
 /// `text` has [ASCII digits](super::AsciiDigits).
 pub fn find_numbers(text: &str) -> impl Iterator<Item = WrittenNumber> {
     NUMBER.find_iter(text).map(|found| {
-        // The stop of "No.75" or of a row of dots is no decimal point.
-        let is_stop = |rest: &str| rest.ends_with(|c: char| c.is_alphanumeric() || ".)]…".contains(c));
+        // The stop of "No.75", of "S/.99" or of a row of dots is no decimal point.
+        let is_stop = |rest: &str| rest.ends_with(|c: char| c.is_alphanumeric() || ".)]…/".contains(c));
         let lacks_zero = text[..found.start()].strip_suffix('.').is_some_and(|rest| !is_stop(rest))
             && found.as_str().bytes().all(|byte| byte.is_ascii_digit());
         let range = found.start() - usize::from(lacks_zero)..found.end();
         let written = &text[range.clone()];
-        WrittenNumber {
-            sign: sign(&text[..range.start], written, &text[range.end..]),
-            range,
-            with_decimal_point: read(written, '.'),
-            with_decimal_comma: read(written, ',').filter(|_| !lacks_zero),
-        }
+        let (with_decimal_point, with_decimal_comma) = if written.contains(['e', 'E']) {
+            (plain_decimal(written).map(|(_, digits)| digits), None)
+        } else {
+            (read(written, '.'), read(written, ',').filter(|_| !lacks_zero))
+        };
+        let sign = sign(&text[..range.start], written, &text[range.end..]);
+        WrittenNumber { range, sign, with_decimal_point, with_decimal_comma }
     })
 }
 
@@ -68,6 +70,7 @@ fn sign(before: &str, written: &str, after: &str) -> Sign {
             // This is a code, a date or a range.
             Some(c)
                 if c.is_numeric()
+                    || c == '%'
                     || (c.is_alphabetic()
                         && !has_fraction
                         && CurrencyMark::ending(rest).is_none()
@@ -76,6 +79,8 @@ fn sign(before: &str, written: &str, after: &str) -> Sign {
                 Sign::Positive
             }
             Some(c) if c.is_alphabetic() || MINUS_SIGNS.contains(&c) || c == '/' => Sign::Unclear,
+            // In India, ":-" often stands for a colon.
+            Some(':') if !rest.ends_with("\":") => Sign::Unclear,
             _ if !is_attached || (!has_fraction && rest.trim_end_matches(is_space).ends_with(char::is_numeric)) => {
                 Sign::Unclear
             }
@@ -86,8 +91,10 @@ fn sign(before: &str, written: &str, after: &str) -> Sign {
     let is_booked =
         ["CR", "DR", "Cr", "Dr", "S", "H"].iter().any(|mark| follows.strip_prefix(mark).is_some_and(ends_word));
     if let Some(rest) = after.strip_prefix(['-', '−']).filter(|rest| ends_word(rest)) {
-        let opens_range = rest.trim_start_matches(is_space).starts_with(|c: char| c.is_numeric() || "$€£".contains(c));
-        if has_fraction && !opens_range { Sign::Negative } else { Sign::Unclear }
+        let opens_range = rest.trim_start_matches(|c| is_space(c) || "$€£".contains(c)).starts_with(char::is_numeric);
+        // A dash after a whole amount, as in "¥12,800-", may only close it.
+        let has_cents = written.rsplit_once(['.', ',']).is_some_and(|(_, last)| last.len() != 3);
+        if has_cents && !opens_range { Sign::Negative } else { Sign::Unclear }
     } else if (trimmed.ends_with('(') && follows.trim_start_matches('%').starts_with(')'))
         || trimmed.ends_with(['△', '▲'])
         || ["minus", "Minus", "negative"].iter().any(|word| trimmed.ends_with(word))

@@ -13,6 +13,8 @@ fn a_number_has_only_the_readings_that_its_grouping_allows() {
         ("1.2.3", None, None),
         ("007", Some("7"), Some("7")),
         ("at .750", Some("0.75"), None),
+        ("S/.99", Some("99"), Some("99")),
+        ("1.5e-3 g", Some("0.0015"), None),
         ("No.75", Some("75"), Some("75")),
         ("١٬٢٥٠٫٥", Some("1250.5"), None),
         ("१२५०", Some("1250"), Some("1250")),
@@ -29,15 +31,39 @@ fn a_number_has_only_the_readings_that_its_grouping_allows() {
 #[test]
 fn a_sign_is_seen_wherever_it_stands_and_a_hyphen_is_no_sign() {
     let sign = |text: &str| find_numbers(text).last().unwrap().sign;
-    for text in
-        ["-6", "Due: -$6.45", "$-6.45", "-kr 6,45", "kr -6,45", "-R$ 2,00", "–12,50 €", "− 5", "45.50-", "3.00 -4.00"]
-    {
+    for text in [
+        "-6",
+        "Due: -$6.45",
+        "$-6.45",
+        "-kr 6,45",
+        "kr -6,45",
+        "-R$ 2,00",
+        "–12,50 €",
+        "− 5",
+        "45.50-",
+        "3.00 -4.00",
+        "-Rs.500",
+        "-Fr. 12.50",
+        "12,50- €",
+        "{\"due\":-5}",
+    ] {
         assert_eq!(sign(text), Sign::Negative, "{text}");
     }
-    for text in ["6", "+6", "SKU-123", "10-20", "10.50-20.50", "50,- €", "(5.00, 6.50 paid)", "a 5-day week"] {
+    for text in ["6", "+6", "SKU-123", "10-20", "10.50-20.50", "50,- €", "(5.00, 6.50 paid)", "a 5-day week", "10%-20%"]
+    {
         assert_eq!(sign(text), Sign::Positive, "{text}");
     }
-    for text in ["- 12,50 €", "Lamp - $12", "(45.50)", "($45.50)", "45.50 CR", "△500", "Discount-5.00"] {
+    for text in [
+        "- 12,50 €",
+        "Lamp - $12",
+        "(45.50)",
+        "($45.50)",
+        "45.50 CR",
+        "△500",
+        "Discount-5.00",
+        "¥12,800-",
+        "Amount:-500",
+    ] {
         assert_eq!(sign(text), Sign::Unclear, "{text}");
     }
 }
@@ -72,6 +98,8 @@ fn a_date_is_read_in_its_locale_s_order_calendar_and_language() {
         ("", "den 4. März 2027,"),
         ("", "March 4th, 2027"),
         ("", "4 de marzo de 2027"),
+        ("", "March the 4th, 2027"),
+        ("", "Thu Mar  4 10:30:00 UTC 2027"),
         ("", "04-Mar-27"),
         ("", "04MAR2027"),
         ("", "4 марта 2027"),
@@ -96,6 +124,8 @@ fn a_date_is_read_in_its_locale_s_order_calendar_and_language() {
     }
     let listopad = ["hr", "pl", ""].map(|tag| date_in(tag, "4 listopada 2027"));
     assert_eq!(listopad, [Some("2027-10-04".into()), Some("2027-11-04".into()), None]);
+    assert_eq!(date_in("tr", "4 ARALIK 2027").as_deref(), Some("2027-12-04"));
+    assert_eq!(date_in("", "12.31.2026").as_deref(), Some("2026-12-31"));
     assert_eq!(date_in("", "12/31/26").as_deref(), Some("2026-12-31"));
 }
 
@@ -111,6 +141,9 @@ fn a_date_with_several_readings_or_none_is_not_read() {
         ("th", "04/03/70"),
         ("ja", "令和10年3月4日"),
         ("zh-TW", "116/03/04"),
+        ("zh-TW", "99/03/04"),
+        ("ne", "2083-11-20"),
+        ("en-US", "03.04.2027"),
         ("de", "04.03.65"),
         ("", "4 boxes 2027"),
         ("", "31.02.2027"),

@@ -11,7 +11,7 @@ use super::xml::{Tag, attribute, is_on, value, walk};
 use super::{Relationship, broken};
 use crate::file::check_text_size;
 use crate::office::table_row;
-use crate::symbols::{TICKED, UNTICKED, private_symbol};
+use crate::symbols::{private_symbol, symbol_font_character, symbol_of_font};
 
 /// Word's tables have at most this many columns.
 const MAX_COLUMNS: usize = 63;
@@ -72,6 +72,7 @@ pub(super) struct Story<'a> {
     links: &'a HashMap<String, Relationship>,
     text: String,
     look: Look,
+    is_in_symbol_font: bool,
     within: Within,
     list_place: ListPlace,
     tables: Vec<Table>,
@@ -84,7 +85,19 @@ impl<'a> Story<'a> {
     pub fn new(numbering: &'a mut Numbering, notes: &'a mut Notes, links: &'a HashMap<String, Relationship>) -> Self {
         let (text, list_place, tables, fields) = Default::default();
         let (look, within) = (Look::Plain, Within::Other);
-        Self { numbering, notes, links, text, look, within, list_place, tables, fields, repeated_bytes: 0 }
+        Self {
+            numbering,
+            notes,
+            links,
+            text,
+            look,
+            is_in_symbol_font: false,
+            within,
+            list_place,
+            tables,
+            fields,
+            repeated_bytes: 0,
+        }
     }
 
     pub fn read(mut self, xml: &str) -> Result<String, Failure> {
@@ -98,9 +111,10 @@ impl<'a> Story<'a> {
                 (Tag::Close(name), ..) => self.close(name),
                 (Tag::Text(text), Within::Text, _) => {
                     for c in text.chars() {
-                        match private_symbol(c) {
-                            Some(symbol) => self.text.push_str(symbol),
-                            None => self.text.push(c),
+                        match (symbol_font_character(c).filter(|_| self.is_in_symbol_font), private_symbol(c)) {
+                            (Some(character), _) => self.text.push(character),
+                            (None, Some(symbol)) => self.text.push_str(symbol),
+                            (None, None) => self.text.push(c),
                         }
                     }
                 }
@@ -115,7 +129,8 @@ impl<'a> Story<'a> {
 
     fn open(&mut self, name: &str, tag: &BytesStart<'_>) {
         match name {
-            "r" => self.look = Look::Plain,
+            "r" => (self.look, self.is_in_symbol_font) = (Look::Plain, false),
+            "rFonts" => self.is_in_symbol_font = attribute(tag, "ascii") == "Symbol",
             "strike" | "dstrike" if is_on(tag) && self.look != Look::Hidden => self.look = Look::Struck,
             "vanish" if is_on(tag) => self.look = Look::Hidden,
             "vertAlign" if value(tag) == "superscript" && self.look == Look::Plain => self.look = Look::Raised,
@@ -126,7 +141,8 @@ impl<'a> Story<'a> {
             "tab" | "ptab" => self.text.push('\t'),
             "br" | "cr" => self.text.push('\n'),
             "noBreakHyphen" => self.text.push('-'),
-            "sym" => self.text.extend([symbol(tag), " "]),
+            "sym" => self.text += &symbol(tag),
+            _ if let Some(start) = equation_part(name) => self.text.push_str(start),
             "footnoteReference" | "endnoteReference" => {
                 self.text += &self.notes.mark(name.starts_with("end"), attribute(tag, "id"));
             }
@@ -176,6 +192,7 @@ impl<'a> Story<'a> {
             }
             "p" if !self.text.is_empty() && !self.text.ends_with('\n') => self.text.push('\n'),
             "fldSimple" | "hyperlink" => self.end_field(),
+            _ if equation_part(name).is_some() => self.text.push(')'),
             "tc" => self.end_cell(),
             "tr" => {
                 if let Some(table) = self.tables.last_mut() {
@@ -222,19 +239,19 @@ impl<'a> Story<'a> {
     }
 }
 
-/// A character of a symbol font. Wingdings 2 has its boxes at other codes than Wingdings.
-fn symbol(tag: &BytesStart<'_>) -> &'static str {
-    let code = u32::from_str_radix(&attribute(tag, "char"), 16).unwrap_or(0);
-    let is_second = attribute(tag, "font") == "Wingdings 2";
-    match (code, code & 0xff) {
-        (0x2611 | 0x2612, _) => TICKED,
-        (0x2610, _) => UNTICKED,
-        (_, 0x52..=0x54) if is_second => TICKED,
-        (_, 0xa3 | 0x2a | 0x30 | 0x35) if is_second => UNTICKED,
-        (_, 0x50) if is_second => "✓",
-        (_, 0x4f) if is_second => "✗",
-        (_, 0x78) if attribute(tag, "font") != "Symbol" => TICKED,
-        (_, 0x70..=0x72) if attribute(tag, "font") != "Symbol" => UNTICKED,
-        (_, low) => char::from_u32(0xf000 | low).and_then(private_symbol).unwrap_or("\u{fffd}"),
+/// What opens a part of an equation. Without it, a half would read as 12.
+fn equation_part(name: &str) -> Option<&'static str> {
+    match name {
+        "num" => Some("("),
+        "den" => Some("/("),
+        "sup" => Some("^("),
+        "sub" => Some("_("),
+        "rad" => Some("√("),
+        _ => None,
     }
+}
+
+fn symbol(tag: &BytesStart<'_>) -> String {
+    let code = u32::from_str_radix(&attribute(tag, "char"), 16).unwrap_or(0);
+    symbol_of_font(&attribute(tag, "font"), code)
 }

@@ -1,5 +1,6 @@
 //! E-mail: the headers that people see, the body, and each attachment.
 
+mod mailbox;
 mod mime;
 mod outlook;
 #[cfg(test)]
@@ -8,7 +9,9 @@ mod tests;
 use std::collections::HashSet;
 
 use fieldmill_core::Failure;
-pub(crate) use mime::{append_eml, append_mailbox};
+pub use mailbox::Mailbox;
+pub(crate) use mailbox::append_mailbox;
+pub(crate) use mime::append_eml;
 pub(crate) use outlook::{append_outlook, is_outlook};
 
 use crate::Format;

@@ -33,6 +33,19 @@ fn a_body_is_read_in_its_real_character_set() {
 }
 
 #[test]
+fn mail_that_programs_write_carelessly_is_read_as_a_mail_program_shows_it() {
+    let text = |part: &[u8]| single(part).unwrap().text.replace("Subject: Hi\n\n", "");
+    assert_eq!(text(b"Content-Transfer-Encoding: quoted-printable\n\nTotal = 80 =E2=82=AC"), "Total = 80 €\n");
+    assert_eq!(text(b"Content-Type: text/plain; charset=cp932\n\n\x90\xbf\x8b\x81"), "請求\n");
+    let invoice = b"Content-Type: application/xml\n\n<?xml version='1.0' encoding='ISO-8859-1'?><a>M\xfcller</a>";
+    assert!(multipart("mixed", &[b"\nSee this.", invoice]).unwrap().text.contains("Müller"));
+
+    let mailbox = b"From a@example.com Thu Mar  4 10:30:00 2027\nSubject: Hi\n\nDue 980.\n\nFrom now on\nTerms: net\n";
+    let material = read_file(Format::Mailbox, mailbox).unwrap();
+    assert!(material.text.ends_with("Due 980.\n\nFrom now on\nTerms: net\n"), "{}", material.text);
+}
+
+#[test]
 fn a_body_that_does_not_decode_is_an_error() {
     for (part, cause) in [
         (&b"\nGr\xfc\xdfe"[..], "names no other character set"),

@@ -1,5 +1,6 @@
 //! Office files. Word's present format and Outlook's have readers of their own, and `anydoc` parses the others.
 
+mod looks;
 mod margins;
 mod sheets;
 mod text;
@@ -7,7 +8,7 @@ mod text;
 use anydoc::model::Document;
 use anydoc::{ConvertError, Format};
 use fieldmill_core::Failure;
-pub use sheets::{Sheet, read_sheets};
+pub use sheets::{Sheet, SheetRow, read_sheets, with_sign};
 pub(crate) use text::{link, table_row};
 
 use crate::file::{Reader, damaged, too_large};
@@ -25,8 +26,13 @@ pub(crate) fn append(reader: &mut Reader, bytes: &[u8]) -> Result<(), Failure> {
         return docx::append(reader, bytes);
     }
     let start = reader.material.text.len();
-    let document = parse(&margins::bring_in(reader, format, bytes)?, format)?;
-    reader.write(&text::of(&document)?)?;
+    let with_margins = margins::bring_in(reader, format, bytes)?;
+    let document = parse(&looks::bring_out(reader, format, &with_margins)?, format)?;
+    if format.is_some_and(sheets::is_workbook) {
+        sheets::append(reader, &document, bytes)?;
+    } else {
+        reader.write(&text::of(&document)?)?;
+    }
     let is_for_pictures = reader.is_for_pictures(start);
     for asset in &document.assets {
         if is_for_pictures {

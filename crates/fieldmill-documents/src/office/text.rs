@@ -95,8 +95,15 @@ impl Writer<'_> {
     }
 
     fn inlines(&self, inlines: &[Inline]) -> String {
-        let mut line = String::new();
+        let (mut line, mut is_italic) = (String::new(), false);
         for inline in inlines {
+            // Raised text has been made italic, and its digits are no part of the number beside it.
+            if let Inline::Text { text, style } = inline {
+                if style.italic != is_italic && line.ends_with(char::is_numeric) && text.starts_with(char::is_numeric) {
+                    line.push(if style.italic { '^' } else { ' ' });
+                }
+                is_italic = style.italic;
+            }
             match inline {
                 Inline::Text { text, style } if style.strike => line.extend(["~~", text, "~~"]),
                 Inline::Text { text, .. } | Inline::Math(text) => line.push_str(text),

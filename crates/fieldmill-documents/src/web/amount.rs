@@ -10,6 +10,7 @@ use fieldmill_core::spelling::{
     AsciiDigits, CurrencyMark, MINUS_SIGNS, Sign, WrittenNumber, find_numbers, is_minor_unit, is_scale_word,
     is_unspaced, name_words,
 };
+use jiff::{Span, SpanTotal, Unit};
 use regex::Regex;
 
 use super::convert::Converter;
@@ -17,6 +18,9 @@ use super::vocabulary::{Meaning, Wanted};
 
 /// The best marks that ratings are given out of.
 const RATING_SCALES: [&str; 3] = ["5", "10", "100"];
+
+/// A unit of measure is abbreviated to so many letters.
+const MAX_UNIT_LETTERS: usize = 3;
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
@@ -65,16 +69,32 @@ impl<'a> Amount<'a> {
             CurrencyMark::starting(after.trim_start()).map_or((after, None), |(mark, rest)| (rest, Some(mark)));
         Some(Self { written: &text[number.range.clone()], number, currency: trailing.or(leading), before, after })
     }
+
+    /// Whether the field's name asks for another unit: `price_cents` or `price_usd` for euros, or `weight_kg` for grams.
+    fn is_in_other_unit_than(&self, field: &Wanted<'_>) -> bool {
+        let words = name_words(field.name);
+        let [_, .., unit] = &words[..] else { return false };
+        let Some(currency) = self.currency else {
+            let is_short = |word: &str| word.len() <= MAX_UNIT_LETTERS && word.chars().all(char::is_alphabetic);
+            let own = name_words(self.after).into_iter().next();
+            return is_short(unit) && own.is_some_and(|own| is_short(&own) && !is_unit_of(&own, field));
+        };
+        let is_other_currency = field.currency().is_some_and(|wanted| !wanted.may_be(currency));
+        let is_scale = unit.len() > MAX_UNIT_LETTERS && is_scale_word(unit, None);
+        is_other_currency || is_scale || is_minor_unit(unit) || ["percent", "pct"].contains(&unit.as_str())
+    }
 }
 
 impl Converter<'_> {
     /// The number that `text` gives for a field, as plain digits with a sign.
     pub fn number(&self, text: &str, field: &Wanted<'_>) -> Option<String> {
-        if self.may_guess {
-            return self.likeliest_number(text, field.meaning());
-        }
         let text = &*usual_form(text);
         let amount = Amount::first_in(text)?;
+        if amount.is_in_other_unit_than(field) {
+            return None;
+        } else if self.may_guess {
+            return self.likeliest_number(text, field.meaning());
+        }
         let (before, after) = (amount.before, amount.after.trim().trim_end_matches('*').trim_end());
         let is_label = before.strip_suffix(':').is_some_and(|label| !label.contains('(') && field.is_labelled(label));
         let is_accounted_for = (before.is_empty() || is_label) && (after.is_empty() || is_unit_of(after, field));
@@ -100,7 +120,8 @@ impl Converter<'_> {
         let is_first_meant = is_repeated || meaning == Meaning::Rating || (meaning == Meaning::Price && is_range());
         // A dash after a name only parts it from the number, and brackets around a price or a count make an aside.
         let has_fraction = amount.written.contains(['.', ',']);
-        let is_aside = amount.before.ends_with('(') && (meaning != Meaning::Plain || !has_fraction);
+        let is_aside =
+            amount.before.ends_with('(') && (!has_fraction || (meaning != Meaning::Plain && amount.before != "("));
         let is_after_name = amount.before.ends_with(MINUS_SIGNS) && amount.before.contains(char::is_alphabetic);
         let has_clear_sign = amount.number.sign != Sign::Unclear || is_aside || is_after_name || !others.is_empty();
         if !is_first_meant || !has_clear_sign || self.is_scaled(&amount) {
@@ -124,6 +145,13 @@ impl Converter<'_> {
         let is_unit = ["m", "t"].contains(&word)
             && amount.currency.is_none()
             && CurrencyMark::starting(after[1..].trim_start()).is_none();
+        // Accounts write "TEUR", "tkr" and "MSEK", and "$5 MM".
+        let is_scaled_currency = word
+            .strip_prefix(['T', 't', 'K', 'k', 'M', 'm'])
+            .is_some_and(|rest| rest.len() > 1 && CurrencyMark::of(rest).is_some());
+        if is_scaled_currency || word == "GBp" || (word == "MM" && amount.currency.is_some()) {
+            return true;
+        }
         !word.is_empty() && !is_unit && (is_minor_unit(word) || is_scale_word(word, self.locale.as_deref()))
     }
 
@@ -150,9 +178,11 @@ impl Converter<'_> {
         match (by_language, amount.currency) {
             (by_language, Some(currency)) if currency.has_thousandths() => by_language.filter(|is_decimal| *is_decimal),
             (Some(false), _) => Some(false),
-            (Some(true), None) if self.may_guess || meaning != Meaning::Price => Some(true),
+            (Some(true), None) if meaning != Meaning::Price => Some(true),
             _ if !self.may_guess => None,
-            // Fuel is priced to a tenth of a cent.
+            // Fuel is priced to a tenth of a cent, and nobody writes a tenth that is zero.
+            (Some(true), _) if amount.written.ends_with('0') => Some(false),
+            (Some(true), None) => Some(true),
             (Some(true), Some(currency)) => Some(is_local(currency)),
             (_, currency) => (currency.is_some() || meaning == Meaning::Price).then_some(false),
         }
@@ -185,14 +215,19 @@ fn is_unit_of(after: &str, field: &Wanted<'_>) -> bool {
     !words.is_empty() && !after.contains(['+', '/']) && words.iter().all(is_own)
 }
 
-/// `None` unless `text` is an ISO duration such as `PT1H5M`. Then its length, if the field names a unit.
+/// `None` unless `text` is a duration, such as `PT1H5M` or "2 hours". Then its length, if the field names a unit.
 pub(super) fn duration(text: &str, field: &Wanted<'_>) -> Option<Option<String>> {
-    let span = text.starts_with('P').then(|| text.parse::<jiff::Span>().ok())??;
-    let name = format!("{} {}", field.name, field.shape.description.as_deref().unwrap_or_default()).to_lowercase();
-    let units = [("min", jiff::Unit::Minute), ("hour", jiff::Unit::Hour), ("sec", jiff::Unit::Second)];
-    let unit = units.into_iter().find(|(word, _)| name.contains(word));
+    let (name, description) =
+        (name_words(field.name), name_words(field.shape.description.as_deref().unwrap_or_default()));
+    // At the start of a name, "min" is short for "minimum".
+    let abbreviation = name.last().filter(|_| name.len() > 1).map(|word| word.trim_end_matches('s'));
+    let is_named = |(full, short, _): &(&str, &str, Unit)| {
+        abbreviation == Some(short) || name.iter().chain(&description).any(|word| word.trim_end_matches('s') == *full)
+    };
+    let units = [("minute", "min", Unit::Minute), ("hour", "hr", Unit::Hour), ("second", "sec", Unit::Second)];
+    let unit = units.into_iter().find(is_named).map(|(.., unit)| unit);
+    let span = Some(text).filter(|text| unit.is_some() || text.starts_with('P'))?.parse::<Span>().ok()?;
     Some(
-        unit.and_then(|(_, unit)| span.total(jiff::SpanTotal::from(unit).days_are_24_hours()).ok())
-            .map(|total| total.to_string()),
+        unit.and_then(|unit| span.total(SpanTotal::from(unit).days_are_24_hours()).ok()).map(|total| total.to_string()),
     )
 }

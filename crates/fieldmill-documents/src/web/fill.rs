@@ -7,14 +7,14 @@ use fieldmill_core::shape::{Kind, Record, Shape};
 use fieldmill_core::{FieldSource, Findings, Mode, Schema, pointer_step};
 use serde_json::{Map, Value};
 
-use super::convert::{Converter, plain};
+use super::convert::Converter;
 use super::entity::{Entity, Graph, each};
 use super::guess::{self, Region};
 use super::markup::Markup;
 use super::offer::{Choice, Pricing};
 use super::page::Node;
 use super::table::Grids;
-use super::vocabulary::{Meaning, Wanted, squash};
+use super::vocabulary::{Meaning, Wanted};
 
 /// A recursive schema over items that refer to each other would never end.
 const MAX_DEPTH: usize = 6;
@@ -46,7 +46,7 @@ pub(super) struct Places<'a, 'b> {
 }
 
 /// The values that one place gives for a field.
-type Given = (FieldSource, Vec<Value>);
+pub(super) type Given = (FieldSource, Vec<Value>);
 
 impl<'a> Filler<'a> {
     pub fn fields(&self, record: &'a Record) -> Vec<Wanted<'a>> {
@@ -127,6 +127,7 @@ impl<'a> Filler<'a> {
                 }
                 convert((FieldSource::Selector, matches))?
             }
+            None if places.has_other_currency(field, pricing) => return None,
             None if !self.converter.may_guess => {
                 let is_open = list_item.is_none() && self.depends_on_offer(field, shape, places, pricing);
                 let first = self.declared(field, shape, places, pricing).find(|(_, raw)| !raw.is_empty());
@@ -240,85 +241,22 @@ impl<'a> Filler<'a> {
     }
 
     /// What an element gives for a field.
-    fn shown(&self, node: Node<'a>, field: &Wanted<'_>, shape: &Shape) -> Value {
+    pub fn shown(&self, node: Node<'a>, field: &Wanted<'_>, shape: &Shape) -> Value {
         match self.converter.is_address(field, shape) {
             true => guess::address_in(node, field.meaning()).unwrap_or(node.value()).into(),
             false if node.is("a") && self.converter.shapes.format(shape) != Some("email") => node.text().into(),
             false if field.meaning() == Meaning::Price && node.attr("content").is_none() => {
                 guess::current_price_text(node).into()
             }
+            false
+                if let Some(time) = node.find("time").find(|time| time.text() == node.text())
+                    && matches!(self.converter.shapes.format(shape), Some("date" | "date-time"))
+                    && node.attr("content").is_none() =>
+            {
+                time.value().into()
+            }
             false => node.value().into(),
         }
-    }
-
-    fn declared<'s>(
-        &'s self,
-        field: &'s Wanted<'a>,
-        shape: &'s Shape,
-        places: Places<'a, 's>,
-        pricing: &'s Pricing<'a>,
-    ) -> impl Iterator<Item = Given> + 's {
-        // Any other offer's currency would not be that of the price.
-        let (from_offer, entities) = match pricing.choice {
-            Choice::Made(currency) if field.meaning() == Meaning::Currency => {
-                (currency.map(|(source, currency)| (source, vec![currency.clone()])), &[][..])
-            }
-            _ => (None, places.entities),
-        };
-        let from_entities = entities.iter().flat_map(move |entity| {
-            let values_at = move |path: &str| self.graph.values_avoiding(entity.value, path, &pricing.passed_over);
-            let is_product = entity.types().any(|name| name == "product");
-            // Shops declare a price of nothing for a product that has none yet.
-            let is_real = move |value: &&Value| {
-                !is_product
-                    || field.meaning() != Meaning::Price
-                    || value.as_f64().or_else(|| value.as_str()?.parse().ok()) != Some(0.0)
-            };
-            let at_paths = field.paths().map(values_at);
-            let named = self.graph.values(entity.value, "additionalProperty").into_iter();
-            let named = named.filter(|property| property["name"].as_str().is_some_and(|name| field.is_labelled(name)));
-            let in_offers = field.labels.first().map(|name| values_at(&format!("offers.{name}")));
-            let in_offers = in_offers.filter(|_| !field.is_universal());
-            at_paths
-                .chain(in_offers)
-                .chain([named.collect()])
-                .map(move |values| (entity.source, values.into_iter().filter(is_real).cloned().collect()))
-        });
-        let from_meta = places.meta.into_iter().flat_map(move |markup| {
-            let usual =
-                field.concept.into_iter().flat_map(|concept| concept.meta.split_whitespace()).map(str::to_owned);
-            let is_own = |name: &&String| {
-                field.concept.is_none()
-                    && name.split(':').count() <= 2
-                    && field.labels.contains(&squash(name.rsplit([':', '.']).next().unwrap_or_default()))
-            };
-            usual.chain(markup.meta.iter().map(|(name, _)| name).filter(is_own).cloned()).map(move |name| {
-                let is_opengraph = ["og:", "article:", "product:"].iter().any(|start| name.starts_with(start));
-                let source = if is_opengraph { FieldSource::Opengraph } else { FieldSource::Meta };
-                (source, markup.meta(&name).map(Value::from).collect())
-            })
-        });
-        let is_title = field.meaning() == Meaning::Title;
-        let without_site = move |(source, values): Given| match places.region.filter(|_| is_title) {
-            Some(region) => (
-                source,
-                values
-                    .iter()
-                    .map(|title| title.as_str().map_or(title.clone(), |title| region.bare_title(&plain(title)).into()))
-                    .collect(),
-            ),
-            None => (source, values),
-        };
-        // The column of its own name comes before one that only means the same.
-        let is_own = move |(header, _): &&(Rc<str>, Node<'a>)| field.labels.contains(&squash(header));
-        let cell = places
-            .cells
-            .iter()
-            .find(is_own)
-            .or_else(|| places.cells.iter().find(|(header, _)| field.is_labelled(header)));
-        let from_cell = cell.map(move |(_, cell)| (FieldSource::Table, vec![self.shown(*cell, field, shape)]));
-        let from_name = places.name.filter(|_| is_title).map(|(source, name)| (source, vec![name.clone()]));
-        from_offer.into_iter().chain(from_entities).chain(from_name).chain(from_meta).map(without_site).chain(from_cell)
     }
 
     fn nested(

@@ -195,7 +195,7 @@ impl Writer {
             {
                 self.text(&format!(" {} ", price_text(node)))
             }
-            "sup" => self.inline("^", node, " "),
+            "sup" => self.inline(if self.out.ends_with('^') { "" } else { "^" }, node, " "),
             name if is_block(name) => {
                 let is_paragraph = matches!(name, "p" | "table" | "ul" | "ol" | "dl" | "section" | "article" | "title");
                 let separator =

@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use fieldmill_core::{FieldSource, read_sloppy_json};
 use serde_json::{Map, Value};
 
+use super::guess::current_price_text;
 use super::page::Node;
 
 /// Items can refer to each other in circles, and share one long text many times over.
@@ -143,6 +144,9 @@ impl<'a> ItemReader<'a> {
             for name in
                 names.into_iter().flat_map(str::split_whitespace).filter(|_| !is_item || node.attr(syntax.1).is_some())
             {
+                if local_name(name) == "price" && inner.lineage().take(3).any(Node::is_strike_tag) {
+                    continue;
+                }
                 let value = if is_item { self.item(inner, syntax, depth + 1).into() } else { self.value(inner, name) };
                 add(&mut item, local_name(name), value);
             }
@@ -168,7 +172,11 @@ impl<'a> ItemReader<'a> {
             node.attr("resource").filter(|_| node.text().is_empty()).unwrap_or(node.value())
         };
         self.room = self.room.saturating_sub(value.len());
-        value.into()
+        if local_name(property) == "price" && value == node.text() {
+            current_price_text(node).into()
+        } else {
+            value.into()
+        }
     }
 }
 

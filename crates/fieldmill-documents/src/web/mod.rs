@@ -3,6 +3,7 @@
 mod amount;
 mod convert;
 mod date;
+mod declared;
 mod entity;
 mod fill;
 mod guess;

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use fieldmill_core::FieldSource;
+use fieldmill_core::spelling::plain_decimal;
 use serde_json::Value;
 
 use super::convert::plain;
@@ -18,12 +19,17 @@ const MAX_OFFERS: usize = 2000;
 const OTHER_PRICE_TYPES: [&str; 7] =
     ["listprice", "strikethroughprice", "msrp", "srp", "regularprice", "invoiceprice", "minimumadvertisedprice"];
 
+/// Items of these types are charges on top of the price.
+const CHARGE_TYPES: [&str; 2] = ["deliverychargespecification", "paymentchargespecification"];
+
 /// What the offers of a record's items come to.
 #[derive(Default)]
 pub(super) struct Pricing<'a> {
     /// The variants, offers and prices that are not the one that was chosen, by their addresses in memory.
     pub passed_over: HashSet<*const Value>,
     pub choice: Choice<'a>,
+    /// The price of the chosen offer, as [`amount`] gives it.
+    pub price: Option<String>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -46,13 +52,20 @@ impl<'a> Pricing<'a> {
     ) -> Self {
         let mut declared: Vec<_> =
             entities.iter().map(|entity| (entity.source, Offers::of(graph, entity.value, address))).collect();
+        let mut passed_over: HashSet<*const Value> =
+            declared.iter().flat_map(|(_, offers)| &offers.unasked).map(|item| std::ptr::from_ref(*item)).collect();
         declared.retain(|(_, offers)| !offers.open.is_empty());
         let all: Vec<&Offer<'a>> = declared.iter().flat_map(|(_, offers)| &offers.open).collect();
-        let Some(first) = all.first() else { return Self::default() };
+        let Some(first) = all.first() else { return Self { passed_over, ..Self::default() } };
+        // A page may describe its product twice, and give two prices. One that is written for people is not compared.
+        let contradicts = |offer: &&Offer<'a>| {
+            let (own, other) = (amount(offer.price), amount(first.price));
+            own != other && plain_decimal(&own).is_some() && plain_decimal(&other).is_some()
+        };
         let chosen = match guess {
-            None if declared[0].1.is_ambiguous() => {
-                let passed_over = declared.iter().flat_map(|(_, offers)| offers.passed_over()).collect();
-                return Self { passed_over, choice: Choice::Open };
+            None if declared[0].1.is_ambiguous() || all.iter().any(contradicts) => {
+                passed_over.extend(declared.iter().flat_map(|(_, offers)| offers.passed_over()));
+                return Self { passed_over, choice: Choice::Open, price: None };
             }
             Some(guess) if all.iter().any(|offer| amount(offer.price) != amount(first.price)) => {
                 all[guess(&all.iter().map(|offer| offer.price).collect::<Vec<_>>())]
@@ -63,7 +76,7 @@ impl<'a> Pricing<'a> {
         let is_same = |offer: &Offer<'a>| {
             amount(offer.price) == price && offer.currency.zip(own_currency).is_none_or(|(one, other)| one == other)
         };
-        let (mut passed_over, mut currency) = (HashSet::new(), None);
+        let mut currency = None;
         for (source, mut offers) in declared {
             if offers.open.iter().any(is_same) {
                 offers.open.retain(is_same);
@@ -71,7 +84,7 @@ impl<'a> Pricing<'a> {
             }
             passed_over.extend(offers.passed_over());
         }
-        Self { passed_over, choice: Choice::Made(currency) }
+        Self { passed_over, choice: Choice::Made(currency), price: Some(price) }
     }
 }
 
@@ -89,12 +102,14 @@ struct Offers<'a> {
     open: Vec<Offer<'a>>,
     /// The items on the way to any price, open or not.
     items: Vec<&'a Value>,
+    /// Those whose price is not what the product costs.
+    unasked: Vec<&'a Value>,
 }
 
 impl<'a> Offers<'a> {
     /// Where some offers name the page's `address` as theirs, those that name another are of other variants.
     fn of(graph: &Graph<'a>, product: &'a Value, address: Option<&str>) -> Self {
-        let mut offers = Self { open: Vec::new(), items: Vec::new() };
+        let mut offers = Self { open: Vec::new(), items: Vec::new(), unasked: Vec::new() };
         offers.collect(graph, &mut vec![product]);
         // `None` for an offer that names no address.
         let is_here = |offer: &Offer<'a>| {
@@ -114,7 +129,10 @@ impl<'a> Offers<'a> {
         let is_conditional = ["validForMemberTier", "referenceQuantity"].iter().any(|key| first(item, key).is_some())
             && way.len() > 1
             && first(way[way.len() - 2], "price").is_some();
-        if is_conditional || first(item, "priceType").and_then(Value::as_str).is_some_and(is_other_type) {
+        let is_charge =
+            item["@type"].as_str().is_some_and(|kind| CHARGE_TYPES.contains(&&*local_name(kind).to_lowercase()));
+        if is_conditional || is_charge || first(item, "priceType").and_then(Value::as_str).is_some_and(is_other_type) {
+            self.unasked.push(item);
             return;
         }
         let (exact, lowest) = (graph.values(item, "price"), first(item, "lowPrice"));
@@ -160,9 +178,9 @@ impl<'a> Offers<'a> {
 }
 
 /// Equal for `40`, `"40"` and `"40.00"`.
-fn amount(price: &Value) -> String {
+pub(super) fn amount(price: &Value) -> String {
     let text = price.as_str().map_or_else(|| price.to_string(), |text| text.trim().to_owned());
-    fieldmill_core::spelling::plain_decimal(&text).map_or(text, |(_, digits)| digits)
+    plain_decimal(&text).map_or(text, |(_, digits)| digits)
 }
 
 /// Shops declare a price of nothing for a product that has none yet.

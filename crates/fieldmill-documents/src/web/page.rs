@@ -113,9 +113,23 @@ impl Page {
                 self.add_children(tree, child, index, Nesting { depth: nesting.depth + 1, keeps_spaces, is_code })?;
             }
             (self.elements[index].end, self.elements[index].text.end) = (self.elements.len(), self.text.len());
+            if &**name == "sup" {
+                self.set_apart(index);
+            }
             self.break_line(is_block);
         }
         Ok(())
+    }
+
+    /// Raised digits are cents, a power or a footnote's mark, and never more digits of the number before them.
+    fn set_apart(&mut self, raised: usize) {
+        let start = self.elements[raised].text.start;
+        if self.text[..start].ends_with(char::is_numeric) && self.text[start..].starts_with(char::is_numeric) {
+            self.text.insert(start, '^');
+            for element in &mut self.elements[raised..] {
+                element.text = element.text.start + 1..element.text.end + 1;
+            }
+        }
     }
 
     fn break_line(&mut self, is_block: bool) {

@@ -62,14 +62,24 @@ pub(super) struct Grids {
 }
 
 impl Grids {
-    /// Whether `selector` counts the cells of a row that a cell from above reaches into, and so would miss its column.
+    /// Whether `selector` counts the cells of a row in which a merged cell shifts them, and so would miss its column.
     pub fn misleads(&self, row: Node<'_>, selector: &str) -> bool {
         let counts = ["nth-", "first-", "last-", "+", "~"].iter().any(|word| selector.contains(word));
         let Some(section) = row.parent().filter(|_| row.is("tr") && counts) else { return false };
         let shifted = || {
-            let lines = lay_out(section.children().filter(|row| row.is("tr"))).into_iter();
-            let has_foreign = |(row, cells): &Line<'_>| cells.iter().flatten().any(|cell| !row.contains(*cell));
-            lines.filter(has_foreign).map(|(row, _)| row.index).collect()
+            let lines = lay_out(section.children().filter(|row| row.is("tr")));
+            // For each column, whether a cell starts there.
+            let starts = |(_, cells): &Line<'_>| {
+                let indexes: Vec<_> = cells.iter().map(|cell| cell.map(|cell| cell.index)).collect();
+                indexes.windows(2).map(|pair| pair[0] != pair[1]).collect::<Vec<_>>()
+            };
+            let are_alike = lines.windows(2).all(|pair| starts(&pair[0]) == starts(&pair[1]));
+            let is_shifted = |line: &&Line<'_>| {
+                let (row, cells) = line;
+                let follows_wide = starts(line).iter().skip_while(|starts| **starts).any(|starts| *starts);
+                (follows_wide && !are_alike) || cells.iter().flatten().any(|cell| !row.contains(*cell))
+            };
+            lines.iter().filter(is_shifted).map(|(row, _)| row.index).collect()
         };
         self.shifted_rows.borrow_mut().entry(section.index).or_insert_with(shifted).contains(&row.index)
     }

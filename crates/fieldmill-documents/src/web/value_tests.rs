@@ -59,13 +59,37 @@ fn an_amount_with_text_that_is_not_accounted_for_is_left_to_the_model_and_never_
         ("ja", "1.5万円", Value::Null),
         ("en", "₹5 lakh", Value::Null),
         ("en", "$1-2 million", Value::Null),
+        ("de", "250 TEUR", Value::Null),
+        ("en", "$5 MM", Value::Null),
+        ("en", "($12.50)", Value::Null),
+        ("en", "$19<sup>1</sup>", Value::Null),
+        ("en", "150.000", json!(150_000)),
         ("en", "99p", Value::Null),
         ("en", "50¢", Value::Null),
         ("de", "99 Cent", Value::Null),
     ] {
         assert_eq!(converted("price", "type: number", language, text), [Value::Null, guess], "{text}");
     }
-    assert_eq!(converted("weight_kg", "type: number", "en", "450 g")[0], Value::Null);
+}
+
+#[test]
+fn a_number_is_given_only_in_the_unit_that_its_field_names() {
+    for (field, text, value) in [
+        ("weight_kg", "450 g", Value::Null),
+        ("price_cents", "$12", Value::Null),
+        ("price_usd", "€12", Value::Null),
+        ("price_usd", "$12", json!(12)),
+        ("revenue_millions", "$5,000,000", Value::Null),
+        ("discount_percent", "$5", Value::Null),
+        ("cook_minutes", "2 hours", json!(120)),
+        ("cook_minutes", "45 min", json!(45)),
+    ] {
+        assert_eq!(converted(field, "type: number", "en", text), [value.clone(), value], "{field} {text}");
+    }
+    let declared = json_ld(r#"{"@type": "Product", "name": "Stool", "offers": {"price": 40, "priceCurrency": "EUR"}}"#);
+    for field in ["price_cents", "price_usd"] {
+        assert_eq!(auto(&format!("schema: {{name: string, {field}: number}}"), &declared), json!({"name": "Stool"}));
+    }
 }
 
 #[test]
@@ -83,6 +107,7 @@ fn a_date_is_left_to_the_model_unless_it_is_all_that_the_text_says() {
     {
         assert_eq!(date(language, text), "2027-03-04", "{text}");
     }
+    assert_eq!(date("en", "<time datetime=2027-03-04>03/04/2027</time>"), "2027-03-04");
     for text in ["03/04/2027", "3–5 March 2027", "1 March 2027 or 4 March 2027", "the day before 4 March 2027"] {
         assert_eq!(date("en", text), Value::Null, "{text}");
     }
@@ -109,6 +134,16 @@ fn a_price_and_its_currency_come_from_the_page_s_own_offer() {
     assert_eq!([auto(schema, &several), fast(schema, &several)], [only_name.clone(), own]);
     assert_eq!(auto(schema, &page(json!({"lowPrice": 40, "highPrice": 90}), "")), only_name);
     assert_eq!(fast(schema, &page(json!([{"price": 40}, dollars]), "")), json!({"name": "Stool", "price": 40}));
+    let meta = "<meta property=og:price:amount content=45><meta property=og:price:currency content=USD>";
+    assert_eq!(auto(schema, &(page(json!({"price": 40}), "") + meta)), json!({"name": "Stool", "price": 40}));
+    let delivery = json!({"@type": "DeliveryChargeSpecification", "price": 5, "priceCurrency": "EUR"});
+    assert_eq!(auto(schema, &page(json!({"priceSpecification": [listed, delivery]}), "")), only_name);
+    let item = |price: &str| {
+        format!("<div itemscope itemtype=https://schema.org/Product><h1 itemprop=name>Stool</h1>{price}</div>")
+    };
+    let reduced = item("<del><b itemprop=price>60</b></del><b itemprop=price>19<sup>99</sup></b>");
+    assert_eq!(auto(schema, &reduced)["price"], 19.99);
+    assert_eq!(auto(schema, &(page(euros, "") + &reduced)), only_name);
     assert_eq!(auto("schema: {price: {type: number, x-selector: b}}", "<p><b>$40</b> or <b>$45</b>"), Value::Null);
 }
 
@@ -120,6 +155,10 @@ fn no_cell_shifts_under_a_cell_that_spans_rows() {
     assert_eq!(by_header[1], json!({"wood": "Oak", "name": "Bench", "price": 90}));
     let by_place = "multiple: true\nselector: tbody tr\nschema: {name: {type: string, required: false, x-selector: 'td:nth-child(2)'}}";
     assert_eq!(auto(by_place, table), Value::Null);
+    assert_eq!(
+        auto(by_place, &table.replace(" rowspan=0", "").replace("<td>Bench", "<td colspan=2>Bench")),
+        Value::Null
+    );
     assert_eq!(
         auto(by_place, &table.replace(" rowspan=0", "").replace("<td>Bench", "<td>Ash<td>Bench"))[1]["name"],
         "Bench"

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use fieldmill_core::shape::{Field, Shape};
-use fieldmill_core::spelling::name_words;
+use fieldmill_core::spelling::{CurrencyMark, name_words};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Meaning {
@@ -40,6 +40,14 @@ pub(super) struct Concept {
 
 const fn concept(meaning: Meaning, names: &'static str, properties: &'static str, meta: &'static str) -> Concept {
     Concept { meaning, names, properties, meta }
+}
+
+/// The meta tags that usually hold a value of this meaning, the best first.
+pub(super) fn meta_names(meaning: Meaning) -> impl Iterator<Item = &'static str> {
+    CONCEPTS
+        .iter()
+        .filter(move |concept| concept.meaning == meaning)
+        .flat_map(|concept| concept.meta.split_whitespace())
 }
 
 #[rustfmt::skip]
@@ -204,6 +212,17 @@ impl<'a> Wanted<'a> {
 
     pub fn meaning(&self) -> Meaning {
         self.concept.map_or(Meaning::Plain, |concept| concept.meaning)
+    }
+
+    /// The one that a name such as `price_usd` asks for.
+    pub fn currency(&self) -> Option<CurrencyMark> {
+        match name_words(self.name).get(1..)?.last()?.as_str() {
+            "dollars" => CurrencyMark::of("$"),
+            "euros" => CurrencyMark::of("€"),
+            // Lower case hides whether these are codes.
+            "all" | "top" | "cup" | "try" | "pen" | "gel" => None,
+            code => CurrencyMark::of(&code.to_uppercase()).filter(|_| code.len() == 3),
+        }
     }
 
     pub fn is_universal(&self) -> bool {

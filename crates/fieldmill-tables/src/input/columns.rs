@@ -68,7 +68,7 @@ fn object<'a>(members: impl Iterator<Item = (&'a str, &'a str)>) -> String {
 }
 
 impl Columns {
-    fn id(&self) -> &str {
+    pub(super) fn id(&self) -> &str {
         self.id.as_deref().unwrap_or("id")
     }
 
@@ -153,7 +153,14 @@ impl Columns {
     }
 
     /// A row as the job that these columns make of it. With none chosen, a row of JSON stands as it is.
-    pub(super) fn apply<'a>(&self, row: &'a str, is_from_table: bool, rules: Rules) -> Result<Cow<'a, str>, String> {
+    /// A `given_id` takes the place of the row's own.
+    pub(super) fn apply<'a>(
+        &self,
+        row: &'a str,
+        is_from_table: bool,
+        rules: Rules,
+        given_id: Option<&str>,
+    ) -> Result<Cow<'a, str>, String> {
         let Some(members) =
             (self.are_chosen() || is_from_table).then(|| serde_json::from_str::<Members<'_>>(row).ok()).flatten()
         else {
@@ -170,7 +177,10 @@ impl Columns {
             None => ("input", self.without_metadata(&cells, own_metadata.is_some())?.into()),
         };
         let needs_digest = key != "input" || (chosen.len() > 1 && rules == Rules::Current);
-        let id = cells.filled(self.id()).map(str::to_owned).or_else(|| cells.digest().filter(|_| needs_digest));
+        let id = match given_id {
+            Some(id) => Some(serde_json::Value::from(id).to_string()),
+            None => cells.filled(self.id()).map(str::to_owned).or_else(|| cells.digest().filter(|_| needs_digest)),
+        };
         // In a row that is the document as a whole, `version` may be anything's.
         let version_column =
             self.version.as_deref().or((key != "input" && rules == Rules::Current).then_some("version"));
@@ -223,7 +233,8 @@ impl Columns {
 
     /// Metadata is never shown to the model.
     fn without_metadata(&self, cells: &Cells<'_>, has_own: bool) -> Result<String, String> {
-        let shown = cells.0.iter().filter(|(key, _)| !self.is_kept(key) && !(has_own && is_named(key, "metadata")));
+        let is_metadata = |key: &str| self.is_kept(key) || (has_own && is_named(key, "metadata"));
+        let shown = cells.0.iter().filter(|(key, _)| !is_metadata(key));
         if shown.clone().all(|(key, _)| is_named(key, self.id())) {
             return Err("--keep leaves no column for the model to read".into());
         }

@@ -50,10 +50,13 @@ impl Header {
         }
         if let Some((next, rest)) = below.split_first().filter(|(next, _)| !next.iter().any(|cell| is_value(cell))) {
             let names_values = |column: usize| !cell(next, column).is_empty() && is_column_of_values(rest, column);
-            if groups(own, next).next().is_some() && (needs_groups(own, next) || groups(own, next).any(names_values)) {
+            let has_groups = groups(own, next).next().is_some();
+            if groups(own, next).any(names_values) || (has_groups && is_all_subdivisions(own, next)) {
                 return Ok(two_rows(at + 2));
             }
-            if cell(next, 0).is_empty() && (0..next.len()).filter(|column| names_values(*column)).count() > 1 {
+            let may_be_units =
+                cell(next, 0).is_empty() && (0..next.len()).filter(|column| names_values(*column)).count() > 1;
+            if may_be_units || (has_groups && needs_groups(own, next)) {
                 return Err(
                     "cannot tell whether the row below the header is part of it: give --header-rows 1 or 2".into()
                 );
@@ -102,13 +105,26 @@ fn groups<'a>(upper: &'a [String], lower: &'a [String]) -> impl Iterator<Item = 
     })
 }
 
-/// Whether `lower` cannot be a header or a record alone: it repeats a name, or leaves the first column to `upper`.
+fn repeats_a_name(row: &[String]) -> bool {
+    let is_repeat = |column: usize| (0..column).any(|other| cell(row, other) == cell(row, column));
+    (0..row.len()).any(|column| !cell(row, column).is_empty() && is_repeat(column))
+}
+
+/// Whether `lower` is unlikely to be a header or a record alone: it repeats a name, or leaves the first column to `upper`.
 fn needs_groups(upper: &[String], lower: &[String]) -> bool {
-    let is_repeat = |column: usize| {
-        !cell(lower, column).is_empty() && (0..column).any(|other| cell(lower, other) == cell(lower, column))
-    };
     let first = (0..upper.len()).find(|column| !cell(upper, *column).is_empty()).unwrap_or(0);
-    ["", cell(upper, first)].contains(&cell(lower, first)) || (0..lower.len()).any(is_repeat)
+    ["", cell(upper, first)].contains(&cell(lower, first)) || repeats_a_name(lower)
+}
+
+/// Whether `lower` divides several groups in the same way, and has nothing of its own under any other cell of `upper`.
+fn is_all_subdivisions(upper: &[String], lower: &[String]) -> bool {
+    let starts: Vec<usize> = groups(upper, lower).collect();
+    let is_in_group = |column: usize| {
+        let above = cell(upper, column);
+        above.is_empty() || starts.iter().any(|start| cell(upper, *start) == above)
+    };
+    let is_blank = |column: usize| ["", cell(upper, column)].contains(&cell(lower, column));
+    repeats_a_name(lower) && (0..lower.len()).all(|column| is_blank(column) || is_in_group(column))
 }
 
 /// Under "Plan", the column "Units" is "Plan Units".
@@ -157,9 +173,13 @@ fn pattern(cell: &str) -> Option<String> {
     }
 }
 
+fn is_year(cell: &str) -> bool {
+    cell.trim().parse::<u16>().is_ok_and(|year| (1900..2100).contains(&year))
+}
+
 /// A year often names a column.
 fn is_value(cell: &str) -> bool {
-    pattern(cell.trim()).is_some() && !cell.trim().parse::<u16>().is_ok_and(|year| (1900..2100).contains(&year))
+    pattern(cell.trim()).is_some() && !is_year(cell)
 }
 
 fn column_of(rows: &[Vec<String>], column: usize) -> Vec<&str> {
@@ -181,9 +201,14 @@ fn value_among<'a>(header: &'a [String], below: &[Vec<String>]) -> Option<&'a st
         let (own, cells) = (cell(header, *column), column_of(&others, *column));
         let most =
             |is_alike: &dyn Fn(&str) -> bool| 2 * cells.iter().filter(|cell| is_alike(cell)).count() > cells.len();
+        let without_digits = |cell: &str| cell.replace(char::is_numeric, "");
         let is_sentence = |cell: &str| cell.split_whitespace().count() >= SENTENCE_WORDS;
         if is_value(own) {
             !is_numbered && (others.is_empty() || most(&|cell| pattern(cell) == pattern(own)))
+        } else if is_year(own) {
+            !cells.is_empty() && cells.iter().all(|cell| is_year(cell))
+        } else if own.contains(char::is_numeric) && most(&|cell| without_digits(cell) == without_digits(own)) {
+            true
         } else if width(header) == 1 {
             is_sentence(own) && !own.ends_with(['?', ':']) && most(&is_sentence)
         } else {

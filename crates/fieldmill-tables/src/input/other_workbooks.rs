@@ -1,21 +1,16 @@
 //! Workbooks of Excel's old and binary formats, and OpenDocument's. They are read whole.
 
 use std::fs::File;
-use std::io::{self, Cursor, Read};
+use std::io::{self, Read};
 use std::ops::ControlFlow;
 
-use calamine::{Data, Reader, Sheet, SheetVisible, Sheets};
 use fieldmill_core::MAX_DOCUMENT_BYTES;
+use fieldmill_documents::{Sheet, SheetRow, read_sheets};
 
-use super::header::width;
-use super::sheets::{SheetRow, Workbook};
-use super::{Flow, READ_LIMIT, damaged};
+use super::sheets::{SheetName, Workbook};
+use super::{Flow, READ_LIMIT};
 
-/// Two libraries read the file, because one gives cells as they are shown and the other sees what is hidden.
-pub(super) struct OtherWorkbook {
-    shown: Vec<fieldmill_documents::Sheet>,
-    stored: Sheets<Cursor<Vec<u8>>>,
-}
+pub(super) struct OtherWorkbook(Vec<Sheet>);
 
 impl OtherWorkbook {
     pub fn open(file: File) -> io::Result<Self> {
@@ -25,27 +20,22 @@ impl OtherWorkbook {
                 "larger than the limit of {MAX_DOCUMENT_BYTES} bytes: save it as XLSX or CSV"
             )));
         }
-        let shown = fieldmill_documents::read_sheets(&bytes).map_err(|failure| io::Error::other(failure.message))?;
-        Ok(Self { shown, stored: calamine::open_workbook_auto_from_rs(Cursor::new(bytes)).map_err(damaged)? })
+        read_sheets(&bytes).map(Self).map_err(|failure| io::Error::other(failure.message))
     }
 
-    fn shown_rows(&self, name: &str) -> impl Iterator<Item = (&Vec<String>, u64)> {
-        let is_visible = self.sheets().iter().any(|sheet| sheet.name == name && sheet.visible == SheetVisible::Visible);
-        let sheet =
-            self.shown.iter().find(|sheet| sheet.name.as_ref().map_or(is_visible, |own| own.trim() == name.trim()));
-        sheet.into_iter().flat_map(|sheet| sheet.rows.iter().zip(1..)).filter(|(row, _)| width(row) > 0)
+    fn sheet(&self, name: &str) -> Option<&Sheet> {
+        self.0.iter().find(|sheet| sheet.name == name)
     }
 }
 
 impl Workbook for OtherWorkbook {
-    fn sheets(&self) -> &[Sheet] {
-        self.stored.sheets_metadata()
+    fn sheets(&self) -> Vec<SheetName> {
+        self.0.iter().map(|sheet| SheetName { name: sheet.name.clone(), is_visible: sheet.is_visible }).collect()
     }
 
     fn rows(&mut self, sheet: &str, take: &mut dyn FnMut(SheetRow) -> Flow) -> Flow {
-        for (cells, number) in self.shown_rows(sheet) {
-            let shown = cells[..width(cells)].to_vec();
-            if take(SheetRow { number, stored: shown.clone(), shown })?.is_break() {
+        for row in self.sheet(sheet).into_iter().flat_map(|sheet| &sheet.rows) {
+            if take(row.clone())?.is_break() {
                 return Ok(ControlFlow::Break(()));
             }
         }
@@ -53,10 +43,7 @@ impl Workbook for OtherWorkbook {
     }
 
     fn check(&mut self, sheet: &str) -> io::Result<()> {
-        let stored = self.stored.worksheet_range(sheet).map_err(damaged)?;
-        let is_filled =
-            |cell: &Data| !matches!(cell, Data::Empty) && !matches!(cell, Data::String(text) if text.trim().is_empty());
-        if stored.rows().filter(|row| row.iter().any(is_filled)).count() > self.shown_rows(sheet).count() {
+        if self.sheet(sheet).is_some_and(|sheet| sheet.has_hidden_rows) {
             return Err(io::Error::other(format!(
                 "sheet {sheet} has hidden rows, which this format does not give: show them, or save the file as XLSX"
             )));

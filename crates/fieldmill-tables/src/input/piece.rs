@@ -44,9 +44,12 @@ pub(super) enum Piece<'a> {
 pub(super) enum RowKind<'a> {
     Json,
     Parquet,
-    /// Of text or of a workbook. `first_form` is the row as release 0.1 read it, if that differs.
+    /// Of text or of a workbook.
     Table {
+        /// The row as release 0.1 read it, if that differs.
         first_form: Option<&'a [u8]>,
+        /// The job's id, if what the row shows would not tell it from another.
+        id: Option<&'a str>,
     },
 }
 
@@ -106,11 +109,13 @@ impl Parser<'_> {
     fn row(&self, row: &str, kind: RowKind<'_>, place: &str) -> Parsed {
         let (columns, is_from_table) = (&self.options.columns, !matches!(kind, RowKind::Json));
         let refuse = |cause| Refusal::unreadable(place, row.as_bytes(), cause);
-        let read =
-            |row: &str, rules| Submission::from_row(&columns.apply(row, is_from_table, rules).map_err(refuse)?, place);
-        let job = self.job_of(read(row, Rules::Current)?, place)?;
+        let read = |row: &str, rules, id| {
+            Submission::from_row(&columns.apply(row, is_from_table, rules, id).map_err(refuse)?, place)
+        };
+        let id = if let RowKind::Table { id, .. } = kind { id } else { None };
+        let job = self.job_of(read(row, Rules::Current, id)?, place)?;
         let first_form = match kind {
-            RowKind::Table { first_form } => first_form.and_then(|form| str::from_utf8(form).ok()),
+            RowKind::Table { first_form, .. } => first_form.and_then(|form| str::from_utf8(form).ok()),
             RowKind::Json | RowKind::Parquet => {
                 self.check_address(&job, row).map_err(|cause| {
                     Refusal::of(&job, Failure::new(ErrorTag::InputValidationError, format!("{place}: {cause}")))
@@ -120,7 +125,7 @@ impl Parser<'_> {
         };
         let may_differ = first_form.is_some()
             || ((is_from_table || columns.are_chosen()) && columns.may_differ_from_first_release(row));
-        let first = if may_differ { read(first_form.unwrap_or(row), Rules::OfFirstRelease).ok() } else { None };
+        let first = if may_differ { read(first_form.unwrap_or(row), Rules::OfFirstRelease, None).ok() } else { None };
         let alias = first.and_then(|first| Alias::between(&first.job, &job));
         Ok((job, alias))
     }

@@ -3,7 +3,7 @@
 use std::io;
 use std::ops::ControlFlow;
 
-use calamine::{Sheet, SheetType, SheetVisible};
+use fieldmill_documents::SheetRow;
 
 use super::columns::is_named;
 use super::header::{HEAD_ROWS, likeliest_row};
@@ -12,31 +12,14 @@ use super::{Flow, InputOptions, Piece, Visit};
 
 const ONE_DOCUMENT: &str = "to read the workbook as one document, give --whole-files";
 
-#[derive(Default)]
-pub(super) struct SheetRow {
-    pub number: u64,
-    /// As a reader of the sheet sees the cells.
-    pub shown: Vec<String>,
-    /// Without their formats, and with a merged cell only in its first row.
-    pub stored: Vec<String>,
-}
-
-impl SheetRow {
-    /// Without `shown`, the cell is shown as it is stored.
-    pub fn set(&mut self, column: usize, stored: Option<String>, shown: Option<String>) {
-        let put = |cells: &mut Vec<String>, text: Option<String>| {
-            if let Some(text) = text {
-                cells.resize(cells.len().max(column + 1), String::new());
-                cells[column] = text;
-            }
-        };
-        put(&mut self.shown, shown.or_else(|| stored.clone()));
-        put(&mut self.stored, stored);
-    }
+pub(super) struct SheetName {
+    pub name: String,
+    pub is_visible: bool,
 }
 
 pub(super) trait Workbook {
-    fn sheets(&self) -> &[Sheet];
+    /// Those that hold cells, and not a chart or a macro.
+    fn sheets(&self) -> Vec<SheetName>;
 
     /// Gives `take` each row that has a value, one at a time.
     fn rows(&mut self, sheet: &str, take: &mut dyn FnMut(SheetRow) -> Flow) -> Flow;
@@ -61,11 +44,9 @@ impl Head {
 }
 
 fn heads(workbook: &mut dyn Workbook, options: &InputOptions) -> io::Result<Vec<Head>> {
-    let is_meant = |sheet: &&Sheet| {
-        sheet.typ == SheetType::WorkSheet
-            && options.sheet.as_ref().map_or(sheet.visible == SheetVisible::Visible, |name| is_named(&sheet.name, name))
-    };
-    let names: Vec<String> = workbook.sheets().iter().filter(is_meant).map(|sheet| sheet.name.clone()).collect();
+    let is_meant =
+        |sheet: &SheetName| options.sheet.as_ref().map_or(sheet.is_visible, |name| is_named(&sheet.name, name));
+    let names: Vec<String> = workbook.sheets().into_iter().filter(is_meant).map(|sheet| sheet.name).collect();
     let mut heads = Vec::new();
     for sheet in names {
         let (mut rows, mut stored) = (Vec::new(), Vec::new());
@@ -88,7 +69,7 @@ pub(super) fn split(name: &str, workbook: &mut dyn Workbook, options: &InputOpti
     let (sheets, others): (Vec<Head>, Vec<Head>) =
         heads.into_iter().partition(|head| is_sole || head.has(options.columns.content(&head.header)));
     let Some(model) = sheets.first() else {
-        let all: Vec<&str> = workbook.sheets().iter().map(|sheet| sheet.name.as_str()).collect();
+        let all: Vec<String> = workbook.sheets().into_iter().map(|sheet| sheet.name).collect();
         return Err(io::Error::other(format!(
             "cannot tell which sheet has the documents: give --sheet with one of {}; {ONE_DOCUMENT}",
             all.join(", ")

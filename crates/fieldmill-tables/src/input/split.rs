@@ -5,8 +5,8 @@ use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::ops::ControlFlow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use fieldmill_documents::Mailbox;
 use fieldmill_documents::is_hidden;
-use mail_parser::mailbox::mbox::MessageIterator;
 
 use super::layout::Layout;
 use super::other_workbooks::OtherWorkbook;
@@ -107,11 +107,9 @@ fn mailbox(name: &str, mut bytes: impl BufRead, visit: Visit<'_>) -> Flow {
     if !bytes.fill_buf()?.trim_ascii_start().starts_with(b"From ") {
         return Err(damaged("a mailbox starts with a line `From …`"));
     }
-    for (message, number) in MessageIterator::new(bytes).zip(1..) {
+    for (message, number) in Mailbox::new(bytes).zip(1..) {
         let (name, message) = (format!("{name}:{number}"), message?);
-        if visit(Piece::File { name: &name, file_name: &format!("{name}.eml"), bytes: &mut message.contents() })
-            .is_break()
-        {
+        if visit(Piece::File { name: &name, file_name: &format!("{name}.eml"), bytes: &mut &message[..] }).is_break() {
             return Ok(ControlFlow::Break(()));
         }
     }

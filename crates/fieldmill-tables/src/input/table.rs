@@ -5,6 +5,8 @@ use std::collections::HashSet;
 use std::io;
 use std::ops::ControlFlow;
 
+use fieldmill_core::Digest;
+
 use super::columns::is_named;
 use super::header::{Header, width};
 use super::{Flow, InputOptions, Piece, RowKind, Visit};
@@ -15,6 +17,7 @@ pub(super) struct Table<'a> {
     keys: Keys,
     /// The keys that release 0.1 gave the columns.
     first_keys: Keys,
+    id_column: Option<usize>,
     /// The index of the first row that is a document.
     pub first_row: usize,
 }
@@ -81,7 +84,14 @@ impl<'a> Table<'a> {
         if 2 * doubts.len() > rows.count() {
             return Err(io::Error::other(doubts.swap_remove(0)));
         }
-        Ok(Self { file, keys: Keys::new(&header.names), first_keys: Keys::new(stored_header), first_row: header.end })
+        let id_column = keys.iter().position(|key| is_named(key, options.columns.id()));
+        Ok(Self {
+            file,
+            keys: Keys::new(&header.names),
+            first_keys: Keys::new(stored_header),
+            id_column,
+            first_row: header.end,
+        })
     }
 
     /// A row of text has all its cells, even those that are empty.
@@ -101,8 +111,22 @@ impl<'a> Table<'a> {
         }
         let has_changed = stored.is_some() || self.keys != self.first_keys;
         let first_form = if has_changed { Some(self.first_keys.object(stored.unwrap_or(cells))?) } else { None };
-        let kind = RowKind::Table { first_form: first_form.as_deref() };
+        let id = stored.and_then(|stored| self.id_by_stored_cells(cells, stored));
+        let kind = RowKind::Table { first_form: first_form.as_deref(), id: id.as_deref() };
         Ok(visit(Piece::Row { file: self.file, line, bytes: &self.keys.object(cells)?, kind }))
+    }
+
+    /// Rows that differ may be shown alike: a format rounds their numbers, or one merged id stands beside them all.
+    fn id_by_stored_cells<S: AsRef<str>>(&self, shown: &[S], stored: &[S]) -> Option<String> {
+        let id_in =
+            |cells: &[S]| Some(cells.get(self.id_column?)?.as_ref().trim().to_owned()).filter(|id| !id.is_empty());
+        let digest =
+            || Digest::of(&shown.iter().chain(stored).map(|cell| cell.as_ref().as_bytes()).collect::<Vec<_>>());
+        match (id_in(shown), id_in(stored)) {
+            (None, _) => Some(digest().to_string()),
+            (Some(merged), None) => Some(format!("{merged}:{}", digest())),
+            (Some(_), Some(id)) => Some(id).filter(|id| id.parse::<f64>().is_ok_and(|number| number.fract() != 0.0)),
+        }
     }
 
     fn refuse(&self, line: u64, cells: usize, visit: Visit<'_>) -> ControlFlow<()> {

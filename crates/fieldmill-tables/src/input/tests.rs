@@ -170,7 +170,6 @@ fn a_stray_quote_swallows_no_rows() {
 #[test]
 fn a_workbook_s_cells_read_as_they_are_shown_and_no_like_sheet_is_passed_over() {
     let mut workbook = rust_xlsxwriter::Workbook::new();
-    let format = |code: &str| rust_xlsxwriter::Format::new().set_num_format(code);
     let sheet = workbook.add_worksheet().write_row(0, 0, ["id", "content"]).unwrap();
     for (row, (number, code)) in (1..).zip([(8.5 / 24.0, "hh:mm"), (26.0 / 24.0, "[h]:mm"), (2134.0, "00000")]) {
         sheet
@@ -227,6 +226,46 @@ fn every_format_of_workbook_gives_cells_as_shown_and_a_merged_cell_in_each_row()
     }
 }
 
+fn format(code: &str) -> rust_xlsxwriter::Format {
+    rust_xlsxwriter::Format::new().set_num_format(code)
+}
+
+#[test]
+fn a_number_is_rounded_as_a_spreadsheet_does_and_never_loses_its_sign() {
+    let cases = [
+        (1.005, "0.00", "1.01"),
+        (2500.0, "#,##0,", "3"),
+        (-12.0, "0.00;[Red]0.00", "-12.00"),
+        (-12.0, "0;(0)", "(12)"),
+    ];
+    for (number, code, shown) in cases {
+        let mut workbook = rust_xlsxwriter::Workbook::new();
+        let sheet = workbook.add_worksheet().write_row(0, 0, ["id", "content"]).unwrap();
+        sheet.write(1, 0, "a").unwrap().write_with_format(1, 1, number, &format(code)).unwrap();
+        let bytes = workbook.save_to_buffer().unwrap();
+        assert_eq!(rows(&[("in.xlsx", &bytes)]), [format!("a={shown}")]);
+        // The reader of the other formats goes by a file's content.
+        assert_eq!(rows(&[("in.xls", &bytes)]), [format!("a={shown}")]);
+    }
+}
+
+#[test]
+fn rows_that_are_shown_alike_are_still_different_jobs() {
+    let mut workbook = rust_xlsxwriter::Workbook::new();
+    let sheet = workbook.add_worksheet().write_row(0, 0, ["id", "content"]).unwrap();
+    sheet.merge_range(1, 0, 2, 0, "A", &format("@")).unwrap().write_column(1, 1, ["one", "two"]).unwrap();
+    for (row, number) in [(3, 1.001), (4, 1.002)] {
+        sheet.write_with_format(row, 1, number, &format("0.0")).unwrap();
+        sheet.write_with_format(row + 2, 0, number, &format("0")).unwrap().write(row + 2, 1, "same").unwrap();
+    }
+    let bytes = workbook.save_to_buffer().unwrap();
+    for name in ["in.xlsx", "in.xls"] {
+        let rows = rows(&[(name, &bytes)]);
+        let ids: std::collections::HashSet<_> = rows.iter().map(|row| row.split_once('=').unwrap().0).collect();
+        assert!(ids.len() == 6 && rows[1].starts_with("A:") && rows[4] == "1.001=same", "{rows:?}");
+    }
+}
+
 /// The documents of a CSV file, or its errors.
 fn documents(header_rows: Option<u8>, text: &str) -> Vec<String> {
     let rows = rows_with(InputOptions { header_rows, ..InputOptions::default() }, &[("in.csv", text.as_bytes())]);
@@ -243,6 +282,9 @@ fn a_header_of_two_rows_names_each_column_by_both() {
     ] {
         assert_eq!(documents(None, &format!("{header}\nNorth,1,2,3,4")), expected, "{header}");
     }
+    assert!(documents(None, "ref,name,,city\n,Ann,Smith,Oslo\nB,Bo,Lee,Rome")[0].contains("--header-rows 1 or 2"));
+    let of_words = documents(None, "Team,Lead,,Deputy,\n,First,Last,First,Last\nRed,Ann,Lee,Bo,Wu");
+    assert!(of_words.len() == 1 && of_words[0].contains(r#""Deputy Last":"Wu""#), "{of_words:?}");
     let with_units = "Item,Weight,Price\n,kg,EUR\nStool,4,40";
     assert!(documents(None, with_units)[0].contains("--header-rows 1 or 2"));
     assert_eq!(documents(Some(2), with_units), [r#"{"Item":"Stool","Weight kg":"4","Price EUR":"40"}"#]);
@@ -252,6 +294,8 @@ fn a_header_of_two_rows_names_each_column_by_both() {
 fn a_missing_header_is_named_and_a_header_of_numbers_is_not_doubted() {
     for text in [
         "2027-03-04,Coffee,3.50\n2027-03-05,Rent,900",
+        "T-1,lost card\nT-2,late parcel",
+        "2026,lost card\n2027,late parcel",
         "T-1001,lost card\nT-1002,late parcel",
         "Ann,ann@example.com\nBo,bo@example.com",
         "Ann,paid\nBo,open\nCy,paid",

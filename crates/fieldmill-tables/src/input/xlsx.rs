@@ -5,11 +5,12 @@ use std::fs::File;
 use std::io::{self, BufReader};
 use std::ops::ControlFlow;
 
-use calamine::{DataRef, Dimensions, Reader, Sheet, Xlsx};
+use calamine::{DataRef, Dimensions, Reader, Sheet, SheetType, SheetVisible, Xlsx};
+use fieldmill_documents::{SheetRow, with_sign};
 use ssfmt::{FormatOptions, NumberFormat};
 
 use super::header::HEAD_ROWS;
-use super::sheets::{SheetRow, Workbook};
+use super::sheets::{SheetName, Workbook};
 use super::{Flow, damaged};
 
 const MAX_COLUMNS: u32 = 16_384;
@@ -67,15 +68,25 @@ fn shown(cell: &DataRef<'_>, code: &str, formats: &mut HashMap<String, Option<Nu
     }
     let (format, options) = (formats[code].as_ref(), FormatOptions::default());
     let text = match (cell, format) {
-        (DataRef::Float(number), Some(format)) => format.try_format(*number, &options).ok()?,
+        (DataRef::Float(number), Some(format)) => {
+            let text = format.try_format(rounding_up(*number), &options).ok()?;
+            with_sign(text.trim().to_owned(), *number)
+        }
         // A spreadsheet shows 15 digits, which hides the error of a sum such as 0.1 + 0.2.
         (DataRef::Float(number), None) if number.fract() != 0.0 => {
             format!("{number:.14e}").parse::<f64>().ok()?.to_string()
         }
         (DataRef::SharedString(text), Some(format)) => format.format_text(text, &options),
+        (DataRef::String(text), Some(format)) => format.format_text(text, &options),
         _ => return None,
     };
     Some(text.trim().to_owned()).filter(|text| !text.is_empty())
+}
+
+/// A spreadsheet rounds halves away from zero, and shows 1.005 as 1.01 although the nearest double is a little less.
+fn rounding_up(number: f64) -> f64 {
+    // In a longer number, the step would reach the digits that are shown.
+    if number.abs() < 1e12 { number * (1.0 + 2.0 * f64::EPSILON) } else { number }
 }
 
 /// Repeats each merged cell in the first of its columns, in every row that it spans.
@@ -102,8 +113,10 @@ impl MergedCells<'_> {
 }
 
 impl Workbook for XlsxWorkbook {
-    fn sheets(&self) -> &[Sheet] {
-        self.file.sheets_metadata()
+    fn sheets(&self) -> Vec<SheetName> {
+        let named =
+            |sheet: &Sheet| SheetName { name: sheet.name.clone(), is_visible: sheet.visible == SheetVisible::Visible };
+        self.file.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet).map(named).collect()
     }
 
     fn rows(&mut self, sheet: &str, take: &mut dyn FnMut(SheetRow) -> Flow) -> Flow {

@@ -63,7 +63,7 @@ pub fn price_text(node: Node<'_>) -> String {
         let digits = inner.text().trim_end_matches(|c: char| !c.is_ascii_digit());
         let before = text[range.start..inner.text_range().start].trim_end();
         let follows_whole =
-            before.trim_end_matches(['€', '$', '£', '.', ',', ' ', '\n']).ends_with(|c: char| c.is_ascii_digit());
+            before.trim_end_matches(['€', '$', '£', '.', ',', ' ', '\n', '^']).ends_with(|c: char| c.is_ascii_digit());
         let is_set_apart = inner.is("sup") || has_any!(inner.naming(), "cent fraction decimal");
         digits.len() == 2 && digits.bytes().all(|byte| byte.is_ascii_digit()) && follows_whole && is_set_apart
     };
@@ -74,7 +74,7 @@ pub fn price_text(node: Node<'_>) -> String {
         if whole.trim_end_matches('.').contains('.') { ',' } else { '.' },
     );
     let rest = text[cents.text_range().start..range.end].trim();
-    format!("{}{mark}{rest}{}", &whole[..digits_end], whole[digits_end..].trim_matches(['.', ',', ' ', '\n']))
+    format!("{}{mark}{rest}{}", &whole[..digits_end], whole[digits_end..].trim_matches(['.', ',', ' ', '\n', '^']))
 }
 
 /// As [`price_text`], without an old price that the same element holds.
