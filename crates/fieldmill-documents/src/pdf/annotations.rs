@@ -1,5 +1,6 @@
 //! What was typed into a form, or onto the page with a viewer. It is not part of the page's own program.
 
+use hayro_interpret::hayro_syntax::Pdf;
 use hayro_interpret::hayro_syntax::object::{self, Array, Dict, Name, Object};
 use hayro_interpret::hayro_syntax::page::Page;
 use hayro_interpret::kurbo::Rect;
@@ -57,6 +58,31 @@ fn shown<'a>(page: &Page<'a>, kinds: &[&str]) -> Vec<(Dict<'a>, Rect)> {
 /// The boxes of stamps, whose text is only in what they draw.
 pub(super) fn stamps(page: &Page<'_>) -> Vec<Rect> {
     shown(page, &["Stamp", "Watermark"]).into_iter().map(|(_, place)| place).collect()
+}
+
+/// Whether the page has remarks of a kind that is not read.
+pub(super) fn has_notes(page: &Page<'_>) -> bool {
+    !shown(page, &["Text", "Ink", "Caret", "FileAttachment"]).is_empty()
+}
+
+pub(super) fn has_attached_files(pdf: &Pdf) -> bool {
+    let files =
+        || pdf.xref().get::<Dict<'_>>(pdf.xref().root_id())?.get::<Dict<'_>>("Names")?.get::<Dict<'_>>("EmbeddedFiles");
+    let is_filled =
+        |files: &Dict<'_>, key| files.get::<Array<'_>>(key).is_some_and(|list| list.raw_iter().next().is_some());
+    files().is_some_and(|files| is_filled(&files, "Names") || is_filled(&files, "Kids"))
+}
+
+/// The boxes of the pieces of text that were struck out with a viewer.
+pub(super) fn struck(page: &Page<'_>) -> Vec<Rect> {
+    let (mut boxes, transform) = (Vec::new(), page.initial_transform(true).to_kurbo());
+    for (annotation, _) in shown(page, &["StrikeOut"]) {
+        let corners: Vec<f64> = annotation.get::<Array<'_>>("QuadPoints").iter().flat_map(Array::filter_iter).collect();
+        for [x0, y0, x1, y1, x2, y2, ..] in corners.as_chunks::<8>().0 {
+            boxes.push(transform.transform_rect_bbox(Rect::new(*x0, *y0, *x1, *y1).abs().union_pt((*x2, *y2))));
+        }
+    }
+    boxes
 }
 
 pub(super) fn typed_values(page: &Page<'_>) -> Vec<TypedValue> {

@@ -12,11 +12,27 @@ pub(super) fn is_right_to_left(c: char) -> bool {
     c >= '\u{590}' && matches!(bidi_class(c), BidiClass::R | BidiClass::AL)
 }
 
-/// Whether most of the letters are of a script that is written from right to left.
-pub(super) fn is_mostly_right_to_left<'a>(words: impl Iterator<Item = &'a Word> + Clone) -> bool {
-    let foreign = words.clone().filter(|word| !word.text.is_ascii());
-    let backward = foreign.flat_map(|word| word.text.chars()).filter(|c| is_right_to_left(*c)).count();
-    backward > 0 && 2 * backward > words.flat_map(|word| word.text.chars()).filter(|c| c.is_alphabetic()).count()
+/// Whether most of the letters are of a script that is written from right to left. `None` if there are no letters.
+pub(super) fn is_mostly_right_to_left<'a>(words: impl Iterator<Item = &'a Word>) -> Option<bool> {
+    let (mut letters, mut backward) = (0, 0);
+    for letter in words.flat_map(|word| word.text.chars()).filter(|c| c.is_alphabetic()) {
+        letters += 1;
+        backward += usize::from(is_right_to_left(letter));
+    }
+    (letters > 0).then_some(2 * backward > letters)
+}
+
+/// Whether a line or a table is read from the right. Beside text that is, a few such words are enough.
+pub(super) fn starts_at_right<'a>(
+    words: impl Iterator<Item = &'a Word> + Clone,
+    is_in_right_to_left_text: bool,
+) -> bool {
+    let has_any = words.clone().any(|word| !word.text.is_ascii() && word.text.chars().any(is_right_to_left));
+    if is_in_right_to_left_text {
+        has_any || is_mostly_right_to_left(words).is_none()
+    } else {
+        has_any && is_mostly_right_to_left(words) == Some(true)
+    }
 }
 
 /// The place in `text` of each character in its other order, and whether it runs from right to left.
@@ -49,7 +65,7 @@ pub(super) fn reading_order(words: Vec<Word>, is_in_right_to_left_text: bool) ->
     }
     shown.pop();
     let text: String = shown.iter().map(|(c, _)| c).collect();
-    let order = reordered(&text, is_in_right_to_left_text || is_mostly_right_to_left(words.iter()));
+    let order = reordered(&text, starts_at_right(words.iter(), is_in_right_to_left_text));
 
     // Some files name a bracket by its shape and others by its meaning. Only a shape can close before it opens.
     let mut brackets = order.iter().filter(|(_, is_backward)| *is_backward).map(|(index, _)| shown[*index].0);
@@ -69,6 +85,12 @@ pub(super) fn reading_order(words: Vec<Word>, is_in_right_to_left_text: bool) ->
         if let Some(word) = read.last_mut() {
             word.text.push(if is_backward && names_shapes { mirrored(c) } else { c });
             word.place = word.place.joined(words[owner].place);
+        }
+    }
+    // Arabic shows the percent sign to the left of its number, and the algorithm does not bring it back.
+    for word in &mut read {
+        if let Some(number) = word.text.strip_prefix(['%', '٪']).filter(|rest| rest.ends_with(char::is_numeric)) {
+            word.text = format!("{number}{}", &word.text[..word.text.len() - number.len()]);
         }
     }
     read

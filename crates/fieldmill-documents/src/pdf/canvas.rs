@@ -13,7 +13,7 @@ use hayro_interpret::{
     InterpreterSettings, InterpreterWarning, RenderContent, SoftMask, TransformExt, interpret_page,
 };
 
-use super::annotations::{stamps, text_at};
+use super::annotations::{stamps, struck, text_at};
 use super::geometry::{Place, Rulings, upright};
 use super::glyphs::Glyphs;
 
@@ -39,6 +39,8 @@ pub(super) struct Canvas {
     pub pictures: Vec<Picture>,
     /// How many curved segments the page's shapes have.
     pub curves: usize,
+    /// The boxes of the filled shapes, each with the number of the glyph that is drawn next.
+    fills: Vec<(usize, Rect)>,
     /// Only text that starts in one of these is kept.
     windows: Vec<Rect>,
     /// For each open piece of marked content: its first glyph and its `ActualText`, if it has one.
@@ -50,9 +52,9 @@ impl Canvas {
     pub fn of<'a>(page: &Page<'a>, cache: &InterpreterCache<'a>) -> Option<Self> {
         let (width, height) = page.render_dimensions();
         let bounds = Rect::new(0.0, 0.0, width.into(), height.into());
-        let (glyphs, rulings, pictures, marked) = Default::default();
+        let (glyphs, rulings, pictures, fills, marked) = Default::default();
         let windows = vec![bounds.inflate(1.0, 1.0)];
-        let mut canvas = Self { bounds, glyphs, rulings, pictures, curves: 0, windows, marked };
+        let mut canvas = Self { bounds, glyphs, rulings, pictures, curves: 0, fills, windows, marked };
 
         let lacks_font = Arc::new(AtomicBool::new(false));
         let run = |canvas: &mut Self, render_content| {
@@ -69,8 +71,17 @@ impl Canvas {
         if !canvas.windows.is_empty() {
             run(&mut canvas, RenderContent::ANNOTATIONS);
         }
+        for piece in struck(page) {
+            canvas.rulings.add(Point::new(piece.x0, piece.center().y), Point::new(piece.x1, piece.center().y));
+        }
         canvas.rulings.finish();
         if lacks_font.load(Ordering::Relaxed) { None } else { Some(canvas) }
+    }
+
+    /// The shapes that are filled after the glyphs before `from`, and before the glyph `until`.
+    pub fn fills_between(&self, from: usize, until: usize) -> impl Iterator<Item = Rect> {
+        let later = &self.fills[self.fills.partition_point(|(next, _)| *next < from)..];
+        later.iter().take_while(move |(next, _)| *next <= until).map(|(_, fill)| *fill)
     }
 
     /// A picture with text on it is a letterhead, or a scan that has been recognised. The others may hide text.
@@ -179,14 +190,16 @@ impl<'a> Device<'a> for Canvas {
                 PathSeg::Quad(_) | PathSeg::Cubic(_) => self.curves += 1,
             }
         }
-        if is_stroked {
+        if matches!(mode, DrawMode::Stroke(_)) {
             return;
         }
         let is_one_shape = |_: &_, next: &_| !matches!(next, hayro_interpret::kurbo::PathEl::MoveTo(_));
         for shape in path.elements().chunk_by(is_one_shape) {
             let bar = props.transform.transform_rect_bbox(shape.bounding_box());
             let middle = bar.center();
-            if bar.height() <= MAX_RULING_WIDTH && bar.width() > MAX_RULING_WIDTH {
+            if bar.width().min(bar.height()) > MAX_RULING_WIDTH {
+                self.fills.push((self.glyphs.all().len(), bar));
+            } else if bar.height() <= MAX_RULING_WIDTH && bar.width() > MAX_RULING_WIDTH {
                 self.rulings.add(Point::new(bar.x0, middle.y), Point::new(bar.x1, middle.y));
             } else if bar.width() <= MAX_RULING_WIDTH && bar.height() > MAX_RULING_WIDTH {
                 self.rulings.add(Point::new(middle.x, bar.y0), Point::new(middle.x, bar.y1));

@@ -137,6 +137,15 @@ impl Rulings {
         self.crossed(left.angle, (left.end - slack, height), (right.start + slack, height), 1) > 0
     }
 
+    /// The ends of a line that runs through all of a level word, at the height at which text is struck out.
+    pub fn through(&self, word: Place) -> Option<(f32, f32)> {
+        let (top, bottom, slack) = (word.depth - 0.45 * word.size, word.depth - 0.15 * word.size, 0.3 * word.size);
+        let mut lines = self.level.between(top, bottom, word.middle()).filter(|_| word.angle == 0);
+        lines
+            .find(|line| line.from <= word.start + slack && word.end - slack <= line.to)
+            .map(|line| (line.from, line.to))
+    }
+
     /// Whether a line runs below `upper` and above `lower`. An underline, which is no wider than its text, does not.
     pub fn parts_lines(&self, upper: Place, lower: Place) -> bool {
         let (top, bottom) = (upper.depth, lower.depth - 0.5 * lower.size);

@@ -7,7 +7,7 @@ use unicode_normalization::char::is_combining_mark;
 
 use super::annotations::TypedValue;
 use super::bidi::is_right_to_left;
-use super::geometry::Place;
+use super::geometry::{Place, upright};
 use crate::symbols::private_symbol;
 
 const UNKNOWN: char = '\u{fffd}';
@@ -183,10 +183,13 @@ impl Glyphs {
 
     /// Puts a value on the line of the printed text that is nearest to its box, as if it had been drawn after that.
     pub fn add_typed(&mut self, value: &TypedValue) {
-        let (left, right) = (value.place.x0 as f32, value.place.x1 as f32);
-        let (top, bottom) = (value.place.y0 as f32, value.place.y1 as f32);
+        // On a page that is turned, the value is turned as the printed text is.
+        let count = |angle: &i16| self.all.iter().filter(|glyph| glyph.place.angle == *angle).count();
+        let angle = [270, 180, 90, 0].into_iter().max_by_key(count).unwrap_or(0);
+        let field = upright(angle).transform_rect_bbox(value.place);
+        let [left, top, right, bottom] = [field.x0, field.y0, field.x1, field.y1].map(|edge| edge as f32);
         let is_level_with_it =
-            |place: Place| place.angle == 0 && (top..bottom).contains(&(place.depth - 0.3 * place.size));
+            |place: Place| place.angle == angle && (top..bottom).contains(&(place.depth - 0.3 * place.size));
         let distance = |place: Place| {
             let middle_of_first_line = top + (bottom - top).min(2.0 * place.size) / 2.0;
             (left - place.end).max(place.start - right).max(0.0)
@@ -202,7 +205,7 @@ impl Glyphs {
             None => (self.all.len(), bottom.min(top + TYPED_SIZE), TYPED_SIZE, value.text.clone()),
         };
         let end = right.min(left + 0.5 * size * text.chars().count() as f32);
-        let place = Place { angle: 0, start: left, end, depth, size };
+        let place = Place { angle, start: left, end, depth, size };
         let glyph = Glyph { is_typed: true, ..self.stored(&text, place) };
         self.all.insert(index, glyph);
     }

@@ -8,6 +8,7 @@ mod canvas;
 mod damage;
 mod geometry;
 mod glyphs;
+mod overprint;
 mod reading_order;
 mod single;
 mod table;
@@ -50,11 +51,17 @@ pub(crate) fn append(reader: &mut Reader, bytes: &[u8]) -> Result<(), Failure> {
     }
     damage::check(&pdf)?;
 
+    if annotations::has_attached_files(&pdf) {
+        reader.material.unread.push("the files that are attached to the PDF".into());
+    }
     let cache = InterpreterCache::new();
     let mut cutter = PageCutter::new(bytes);
     let mut tables = Tables::default();
     for (page, number) in pdf.pages().iter().zip(1..) {
         reader.material.page_starts.push(reader.material.text.len());
+        if annotations::has_notes(page) {
+            reader.material.unread.push(format!("a note, a pen stroke or a file on page {number}"));
+        }
         let typed = annotations::typed_values(page);
         let drawn = legible_canvas(page, &cache);
         if drawn.as_ref().is_none_or(|(_, unknown)| unknown.in_text > 0) {

@@ -119,6 +119,59 @@ fn rows_of_text_that_are_set_close_are_not_taken_for_a_wrapped_cell() {
 }
 
 #[test]
+fn a_table_that_is_drawn_cell_by_cell_has_its_rows_as_they_are_drawn() {
+    let pieces = [
+        (50, 700, "Item"),
+        (200, 700, "State"),
+        (300, 700, "Sum"),
+        (50, 688, "Oak"),
+        (50, 676, "Stool"),
+        (200, 688, "Part"),
+        (200, 676, "Paid"),
+        (300, 688, "40.00"),
+        (50, 664, "Paid in advance by card"),
+        (50, 652, "Still to pay"),
+        (300, 652, "15.00"),
+    ];
+    let expected = "Item|State|Sum\nOak Stool|Part Paid|40.00\nPaid in advance by card\nStill to pay||15.00";
+    assert_eq!(text_of(&drawn(&pieces)).replace('\t', "|"), expected);
+}
+
+#[test]
+fn numbers_that_are_set_to_the_right_stay_whole_and_under_headers_that_are_set_to_the_left() {
+    let pieces = [
+        (50, 700, "Item"),
+        (150, 700, "Out"),
+        (300, 700, "In"),
+        (50, 685, "Rent"),
+        (269, 685, "900"),
+        (50, 670, "Wages"),
+        (241, 670, "1 649 692"),
+        (425, 670, "12"),
+        (50, 655, "Sales"),
+        (275, 655, "40"),
+        (419, 655, "700"),
+    ];
+    assert_eq!(text_of(&drawn(&pieces)).replace('\t', "|"), "Item|Out|In\nRent|900\nWages|1 649 692|12\nSales|40|700");
+}
+
+#[test]
+fn text_that_is_corrected_struck_out_or_written_on_a_dotted_line_reads_as_it_is_seen() {
+    let (total, patch) = (drawn(&[(50, 700, "Total 500")]), "1 g 74 697 30 12 re f 0 g\n");
+    assert_eq!(text_of(&format!("{total}{patch}{}", drawn(&[(75, 700, "450")]))), "Total 450");
+    assert_eq!(text_of(&format!("{total}75 703 m 92 703 l S")), "Total ~~500~~");
+    assert_eq!(text_of(&format!("{total}0 703 m 600 703 l S")), "Total 500");
+    assert!(text_of(&drawn(&[(50, 700, "...................."), (50, 700, "12.50")])).contains("12.50"));
+}
+
+#[test]
+fn remarks_that_are_not_read_are_listed() {
+    let note = dictionary! {"Subtype" => "Text", "Rect" => [0, 0, 20, 20].map(Object::from).to_vec()};
+    let material = read_annotated(plain(&drawn(&[(50, 700, "Total 500")])), vec![note]).unwrap();
+    assert_eq!(material.unread, ["a note, a pen stroke or a file on page 1"]);
+}
+
+#[test]
 fn columns_of_prose_are_not_interleaved() {
     let source = include_str!("../../fixtures/sources/columns.html");
     let prose = source.split_once("<div>").unwrap().1.replace("</div>", "");

@@ -3,6 +3,7 @@
 use super::canvas::Canvas;
 use super::geometry::Place;
 use super::glyphs::Glyph;
+use super::overprint;
 use super::reading_order::Run;
 
 /// As shares of the font's size: a gap that parts words, and one that always parts cells.
@@ -13,8 +14,6 @@ const WIDE_GAP: f32 = 0.5;
 const WIDE_GAP_LETTERS: f32 = 1.25;
 /// Letters that are spread further apart than this share of the font's size are words of their own.
 const MAX_LETTER_SPACING: f32 = 0.5;
-/// A glyph that is drawn again within this share of the font's size makes it look bold, or gives it a shadow.
-const OVERPRINT_OFFSET: f32 = 0.15;
 
 /// What stands between a word and the one to its left.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,6 +21,8 @@ pub(super) enum Gap {
     Space,
     /// More than a space. It parts cells if the lines around have a gap there too.
     Wide,
+    /// As wide, and without the glyph that the page draws for each of its spaces.
+    Bare,
     Cell,
 }
 
@@ -30,6 +31,8 @@ pub(super) struct Word {
     pub text: String,
     pub place: Place,
     pub gap: Gap,
+    /// The number of its first glyph, in the order of drawing.
+    pub drawn: usize,
 }
 
 /// It has at least one word. They stand from left to right.
@@ -60,7 +63,8 @@ impl<'a> WordMaker<'a> {
         };
         let glyphs = canvas.glyphs.all();
         let spaces = glyphs.iter().filter(|glyph| glyph.is_space).count();
-        Self { canvas, draws_spaces: spaces > glyphs.windows(2).filter(is_bare_gap).count() / 2 }
+        let bare_gaps = glyphs.windows(2).filter(is_bare_gap).count();
+        Self { canvas, draws_spaces: spaces > bare_gaps / 2 }
     }
 
     /// `runs` stand from left to right.
@@ -68,7 +72,7 @@ impl<'a> WordMaker<'a> {
         let all = self.canvas.glyphs.all();
         let mut kept: Vec<Vec<&Glyph>> = runs.iter().map(|run| all[run.glyphs.clone()].iter().collect()).collect();
         if runs.windows(2).any(|pair| pair[1].place.start < pair[0].place.end - WORD_GAP * pair[0].place.size) {
-            self.drop_overprint(&mut kept);
+            overprint::drop_hidden(self.canvas, runs, &mut kept);
         }
         let mut pieces = Vec::new();
         for (run, glyphs) in runs.iter().zip(&kept) {
@@ -83,7 +87,8 @@ impl<'a> WordMaker<'a> {
         for piece in &pieces {
             let gap = last.map_or(Some(Gap::Cell), |last| self.gap(last, piece));
             if let Some(gap) = gap {
-                words.push(Word { text: String::new(), place: piece.place, gap });
+                let drawn = all.element_offset(piece.glyphs[0]).unwrap_or(0);
+                words.push(Word { text: String::new(), place: piece.place, gap, drawn });
             }
             let word = words.last_mut()?;
             word.place = word.place.joined(piece.place);
@@ -95,27 +100,23 @@ impl<'a> WordMaker<'a> {
             last = Some(piece);
         }
         words.retain(|word| !word.text.is_empty());
+        self.mark_struck(&mut words);
         let place = words.iter().map(|word| word.place).reduce(Place::joined)?;
         Some(Line { words, place })
     }
 
-    /// Keeps only the first of the glyphs that have the same text and nearly the same place.
-    fn drop_overprint(&self, runs: &mut [Vec<&Glyph>]) {
-        let mut placed: Vec<&Glyph> = runs.iter().flatten().copied().filter(|glyph| !glyph.is_space).collect();
-        // Of two that are drawn alike, the same one must stay for every letter of a word.
-        placed.sort_by(|a, b| a.place.start.total_cmp(&b.place.start));
-        let is_repeat = |glyph: &Glyph| {
-            let Place { start, depth, size, .. } = glyph.place;
-            let offset = (OVERPRINT_OFFSET * size).min(glyph.place.width() / 2.0);
-            let near = &placed[placed.partition_point(|other| other.place.start < start - offset)..];
-            near.iter().take_while(|other| other.place.start <= start + offset).any(|other| {
-                std::ptr::from_ref(*other) < std::ptr::from_ref(glyph)
-                    && (other.place.depth - depth).abs() <= OVERPRINT_OFFSET * size
-                    && self.canvas.glyphs.text(other) == self.canvas.glyphs.text(glyph)
-            })
-        };
-        for glyphs in runs {
-            glyphs.retain(|glyph| glyph.is_space || !is_repeat(glyph));
+    /// A line that strikes words out ends where they do. One that is longer only happens to cross them.
+    fn mark_struck(&self, words: &mut [Word]) {
+        for index in 0..words.len() {
+            let place = words[index].place;
+            let Some((from, to)) = self.canvas.rulings.through(place) else { continue };
+            let is_near = |one: f32, other: f32| (one - other).abs() < WIDE_GAP * place.size;
+            if words.iter().any(|word| is_near(word.place.start, from))
+                && words.iter().any(|word| is_near(word.place.end, to))
+                && words[index].text.contains(char::is_alphanumeric)
+            {
+                words[index].text = format!("~~{}~~", words[index].text);
+            }
         }
     }
 
@@ -175,6 +176,8 @@ impl<'a> WordMaker<'a> {
             Some(Gap::Space)
         } else if width <= WORD_GAP * size && !is_spaced {
             None
+        } else if self.draws_spaces && !is_spaced && width >= WIDE_GAP * size {
+            Some(Gap::Bare)
         } else if width >= (WIDE_GAP * size).max(WIDE_GAP_LETTERS * letter) || (self.draws_spaces && !is_spaced) {
             Some(Gap::Wide)
         } else {

@@ -3,6 +3,7 @@
 use icu_properties::CodePointMapData;
 use icu_properties::props::GeneralCategory;
 
+use super::rows::MIN_ROW_PITCH;
 use crate::pdf::geometry::Place;
 use crate::pdf::words::{Gap, Line, Word};
 
@@ -11,7 +12,7 @@ const WITNESS_LINES: usize = 4;
 /// As a multiple of the font's size.
 const BROAD_GAP: f32 = 3.0;
 /// Edges that are closer than this, in points, are aligned.
-const ALIGNED: f32 = 0.7;
+pub(super) const ALIGNED: f32 = 0.7;
 /// A row of so many dots leads the eye from one cell to the next.
 const LEADER: &str = "....";
 
@@ -23,6 +24,8 @@ pub(super) struct Cell {
 pub(super) struct CellLine {
     pub cells: Vec<Cell>,
     pub place: Place,
+    /// It has several cells, or its cell stands beside one that is centred half a line higher or lower.
+    pub is_in_row: bool,
 }
 
 impl Cell {
@@ -48,7 +51,7 @@ pub(super) fn split(lines: Vec<Line>) -> Vec<CellLine> {
     let cuts: Vec<Vec<bool>> = (0..lines.len())
         .map(|line| (0..lines[line].words.len()).map(|word| starts_cell(&lines, line, word)).collect())
         .collect();
-    let mut split = Vec::new();
+    let mut split: Vec<CellLine> = Vec::new();
     for (line, cuts) in lines.into_iter().zip(cuts) {
         let mut cells: Vec<Cell> = Vec::new();
         for (word, starts_cell) in line.words.into_iter().zip(cuts) {
@@ -60,9 +63,20 @@ pub(super) fn split(lines: Vec<Line>) -> Vec<CellLine> {
                 _ => cells.push(Cell { place: word.place, words: vec![word] }),
             }
         }
-        split.push(CellLine { cells, place: line.place });
+        let mut own = CellLine { is_in_row: cells.len() > 1, cells, place: line.place };
+        if let Some(above) = split.last_mut().filter(|above| is_staggered(above, &own)) {
+            (above.is_in_row, own.is_in_row) = (true, true);
+        }
+        split.push(own);
     }
     split
+}
+
+/// Whether two lines overlap in height, and their cells stand beside each other.
+pub(super) fn is_staggered(upper: &CellLine, lower: &CellLine) -> bool {
+    let is_clear = |cell: &Cell| !lower.cells.iter().any(|other| other.overlaps(cell.place));
+    lower.place.depth - upper.place.depth < MIN_ROW_PITCH * upper.place.size.min(lower.place.size)
+        && upper.cells.iter().all(is_clear)
 }
 
 /// Accountants set the currency's sign at the left edge of the cell, and the amount at the right.
@@ -77,19 +91,26 @@ fn starts_cell(lines: &[Line], line: usize, index: usize) -> bool {
     if word.gap == Gap::Cell || (left.text.ends_with(LEADER) && !word.text.starts_with('.')) {
         return true;
     }
+    if word.gap == Gap::Bare && words[1..].iter().any(|other| other.gap == Gap::Cell) {
+        return true;
+    }
     // Two numbers that fill their cells may have no more than a space between them.
     let is_between_values = || is_value(left.text.chars()) && is_value(word.text.chars());
     if word.gap == Gap::Space && !is_between_values() {
         return false;
     }
-    let mut seen = witnesses(lines[..line].iter().rev(), left.place, word.place);
-    seen.extend(witnesses(lines[line + 1..].iter(), left.place, word.place));
-    let sure = seen.iter().filter(|gap| **gap == Gap::Cell).count();
-    if word.gap == Gap::Wide { sure >= 1 || seen.len() >= 2 } else { seen.len() >= 2 }
+    let mut seen = witnesses(lines[..line].iter().rev(), left.place, word);
+    seen.extend(witnesses(lines[line + 1..].iter(), left.place, word));
+    match word.gap {
+        Gap::Bare => !seen.is_empty(),
+        Gap::Wide => seen.contains(&Gap::Cell) || seen.len() >= 2,
+        _ => seen.len() >= 2,
+    }
 }
 
-/// The gaps that these lines have between `left` and `right`, up to the first line whose text runs across there.
-fn witnesses<'a>(lines: impl Iterator<Item = &'a Line>, left: Place, right: Place) -> Vec<Gap> {
+/// The gaps that these lines have between `left` and `word`, up to the first line whose text runs across there.
+fn witnesses<'a>(lines: impl Iterator<Item = &'a Line>, left: Place, word: &Word) -> Vec<Gap> {
+    let right = word.place;
     let (mut start, mut end) = (left.end, right.start);
     let mut gaps = Vec::new();
     for line in lines.take(WITNESS_LINES) {
@@ -103,7 +124,14 @@ fn witnesses<'a>(lines: impl Iterator<Item = &'a Line>, left: Place, right: Plac
         // Any space stands under a broad gap by chance, unless the text beside the two is aligned.
         let (own_left, own_right) = (pair[0].place, pair[1].place);
         let edges = [own_left.end - left.end, own_right.start - right.start, own_right.end - right.end];
-        if own_right.start - own_left.end < BROAD_GAP * left.size || edges.iter().any(|offset| offset.abs() < ALIGNED) {
+        // The space in "50 000" stands under the gap before a shorter number, but no column ends at its "50".
+        if word.gap == Gap::Space && (own_left.end <= left.start || own_right.start >= right.end) {
+            continue;
+        }
+        if word.gap == Gap::Bare
+            || own_right.start - own_left.end < BROAD_GAP * left.size
+            || edges.iter().any(|offset| offset.abs() < ALIGNED)
+        {
             gaps.push(pair[1].gap);
         }
     }

@@ -2,11 +2,11 @@
 
 use std::ops::RangeInclusive;
 
-use super::cells::CellLine;
+use super::cells::{ALIGNED, CellLine, is_staggered};
 use crate::pdf::geometry::Place;
 
 /// A header has at most this many lines.
-const HEADER_LINES: usize = 3;
+const HEADER_LINES: usize = 5;
 /// A table that goes on over the page has its columns within this many points of where they were.
 const PAGE_SHIFT: f32 = 2.0;
 
@@ -30,9 +30,9 @@ struct Votes {
 }
 
 impl Columns {
-    /// At least one of the lines has several cells.
+    /// At least one of the lines is in a row.
     pub fn of(lines: &[CellLine]) -> Self {
-        let lines: Vec<&CellLine> = lines.iter().filter(|line| line.cells.len() > 1).collect();
+        let lines: Vec<&CellLine> = lines.iter().filter(|line| line.is_in_row).collect();
         let mut places: Vec<Place> = lines.iter().flat_map(|line| &line.cells).map(|cell| cell.place).collect();
         // Narrow cells come first, so a heading over several columns finds them there and does not fuse them.
         places.sort_by(|a, b| a.width().total_cmp(&b.width()));
@@ -59,35 +59,59 @@ impl Columns {
     /// The left one of two columns that are really one, whose cells are not all aligned alike.
     fn false_gap(&self, lines: &[&CellLine]) -> Option<usize> {
         let mut votes = vec![Votes::default(); self.len()];
-        // The first and the last line on which each column has a cell.
-        let mut used: Vec<Option<(usize, usize)>> = vec![None; self.len()];
+        // The cells that stand in each column alone, with their lines.
+        let mut own: Vec<Vec<(usize, Place)>> = vec![Vec::new(); self.len()];
         for (number, line) in lines.iter().enumerate() {
             let mut last_end = None;
-            for span in line.cells.iter().map(|cell| self.span(cell.place)) {
-                let (first, last) = span.into_inner();
+            for cell in &line.cells {
+                let (first, last) = self.span(cell.place).into_inner();
                 if first > 0 && last_end == Some(first - 1) {
                     votes[first - 1].apart += 1;
                 }
                 if last == first + 1 {
                     votes[first].together += 1;
                 } else if last == first {
-                    used[first].get_or_insert((number, number)).1 = number;
+                    own[first].push((number, cell.place));
                 }
                 last_end = Some(last);
             }
         }
+        for pair in lines.windows(2).filter(|pair| is_staggered(pair[0], pair[1])) {
+            let mut spans: Vec<_> =
+                pair.iter().flat_map(|line| &line.cells).map(|cell| self.span(cell.place)).collect();
+            spans.sort_by_key(|span| *span.start());
+            for neighbours in spans.windows(2).filter(|spans| spans[0].end() + 1 == *spans[1].start()) {
+                votes[*neighbours[0].end()].apart += 1;
+            }
+        }
         let gaps = 0..self.len() - 1;
         let is_bridged = |left: &usize| votes[*left].together > 2 * votes[*left].apart;
+        if let Some(left) = gaps.clone().find(is_bridged) {
+            return Some(left);
+        }
         // A header that is set to the left may not reach its numbers, which are set to the right.
-        let is_header_of = |header: usize, values: usize| match (used[header], used[values]) {
-            (Some((_, header_end)), Some((values_start, _))) => header_end < HEADER_LINES.min(values_start),
-            _ => false,
+        let is_header_of = |header: usize, values: usize| {
+            let (Some((header_end, _)), Some((values_start, _))) = (own[header].last(), own[values].first()) else {
+                return false;
+            };
+            let is_flush = |edge: fn(&Place) -> f32| {
+                own[values].windows(2).all(|pair| (edge(&pair[0].1) - edge(&pair[1].1)).abs() < ALIGNED)
+            };
+            // Values that are set to one side stand at that edge of their column, so nothing of it is beyond them.
+            let is_beyond = match (is_flush(|place| place.start), is_flush(|place| place.end)) {
+                (true, false) => header < values,
+                (false, true) => header > values,
+                _ => false,
+            };
+            *header_end < HEADER_LINES.min(*values_start) && !is_beyond
         };
         let has_stray_header =
             |left: &usize| votes[*left].apart == 0 && (is_header_of(*left, left + 1) || is_header_of(left + 1, *left));
+        // Where headers and values take turns, there is only one way to pair an even number of them.
+        let first = gaps.clone().find(has_stray_header)?;
+        let chain = first..(first..gaps.end).find(|left| !has_stray_header(left)).unwrap_or(gaps.end);
         let width = |left: &usize| self.0[left + 1].start - self.0[*left].end;
-        let narrowest = gaps.clone().filter(has_stray_header).min_by(|a, b| width(a).total_cmp(&width(b)));
-        gaps.into_iter().find(is_bridged).or(narrowest)
+        if chain.len() % 2 == 1 { Some(first) } else { chain.min_by(|a, b| width(a).total_cmp(&width(b))) }
     }
 
     pub fn len(&self) -> usize {
@@ -95,7 +119,7 @@ impl Columns {
     }
 
     pub fn width(&self, column: usize) -> f32 {
-        self.0[column].end - self.0[column].start
+        self.0.get(column).map_or(0.0, |column| column.end - column.start)
     }
 
     /// The columns that text at `place` stands in. Text between two columns is in the nearer.
@@ -130,6 +154,6 @@ impl Columns {
         };
         next.len() < self.len()
             && self.agrees_with(next)
-            && next.0.iter().filter(|column| is_aligned(column)).count() >= 2
+            && next.0.iter().filter(|column| is_aligned(column)).count() > (next.len() / 2).max(1)
     }
 }

@@ -2,6 +2,7 @@
 
 mod cells;
 mod columns;
+mod drawing;
 mod rows;
 
 use std::ops::Range;
@@ -15,6 +16,10 @@ use super::words::{Line, Word};
 
 /// Lines that are further apart than this many times the font's size are one table only if their columns agree.
 const TABLE_GAP: f32 = 2.6;
+/// The most that the padded rows of one table are apart, in the same measure.
+const MAX_PADDED_GAP: f32 = 4.0;
+/// A table with more lines than this is not measured again for each padded row.
+const COMPARED_LINES: usize = 100;
 /// So many lines of other text, such as a section's name, may stand between two pieces of one table.
 const MAX_LINES_BETWEEN: usize = 3;
 
@@ -24,6 +29,19 @@ pub(super) type Row = Vec<Vec<Word>>;
 struct Table {
     lines: Range<usize>,
     columns: Columns,
+}
+
+impl Table {
+    /// The columns of this table and the piece below it together, if that is only a padded row or a few. Apart, a header
+    /// that is set to the left does not agree with numbers that are set to the right.
+    fn columns_with(&self, below: Range<usize>, own: &Columns, lines: &[CellLine]) -> Option<Columns> {
+        let (last, next) = (lines[self.lines.end - 1].place, lines[below.start].place);
+        if next.depth - last.depth > MAX_PADDED_GAP * next.size || self.lines.len() > COMPARED_LINES {
+            return None;
+        }
+        Some(Columns::of(&lines[self.lines.start..below.end]))
+            .filter(|shared| shared.len() == self.columns.len().max(own.len()))
+    }
 }
 
 /// Remembers a page's longest table. Where it goes on over the page, it may have no header and an empty column.
@@ -39,29 +57,45 @@ impl Tables {
     }
 
     pub fn rows(&mut self, flow: Vec<Line>, rulings: &Rulings) -> Vec<Row> {
-        let is_right_to_left = bidi::is_mostly_right_to_left(flow.iter().flat_map(|line| &line.words));
+        let is_right_to_left = bidi::is_mostly_right_to_left(flow.iter().flat_map(|line| &line.words)) == Some(true);
         let lines = cells::split(flow);
         let tables = find_tables(&lines);
         let (mut rows, mut lines, mut done) = (Vec::new(), lines.into_iter(), 0);
         let read = |cell: Cell| bidi::reading_order(cell.words, is_right_to_left);
-        let plain = |line: CellLine| line.cells.into_iter().map(read).collect();
+        let turn = |rows: &mut [Row]| {
+            if bidi::starts_at_right(rows.iter().flatten().flatten(), is_right_to_left) {
+                for row in rows {
+                    row.reverse();
+                }
+            }
+        };
+        let plain = |line: CellLine| {
+            let mut row: Row = line.cells.into_iter().map(read).collect();
+            turn(std::slice::from_mut(&mut row));
+            row
+        };
         for Table { lines: range, mut columns } in tables {
             rows.extend(lines.by_ref().take(range.start - done).map(plain));
             done = range.end;
-            if let Some(earlier) = self.on_last_page.as_ref().filter(|earlier| earlier.goes_on_as(&columns)) {
+            let own: Vec<CellLine> = lines.by_ref().take(range.len()).collect();
+            // A table with a header has all its columns.
+            let starts_with_values =
+                own.iter().find(|line| line.is_in_row).is_some_and(|line| line.cells.iter().any(Cell::is_value));
+            if let Some(earlier) =
+                self.on_last_page.as_ref().filter(|earlier| starts_with_values && earlier.goes_on_as(&columns))
+            {
                 columns = earlier.clone();
             }
-            for row in rows::join_wrapped(lines.by_ref().take(range.len()).collect(), &columns, rulings) {
+            let first_row = rows.len();
+            for row in rows::join_wrapped(own, &columns, rulings) {
                 rows.push(row.into_iter().map(|cell| cell.into_iter().flat_map(read).collect()).collect());
             }
+            turn(&mut rows[first_row..]);
             if self.on_this_page.as_ref().is_none_or(|(longest, _)| range.len() > *longest) {
                 self.on_this_page = Some((range.len(), columns));
             }
         }
         rows.extend(lines.map(plain));
-        if is_right_to_left {
-            rows.iter_mut().for_each(|row: &mut Row| row.reverse());
-        }
         rows
     }
 }
@@ -78,6 +112,9 @@ fn find_tables(lines: &[CellLine]) -> Vec<Table> {
                 if columns.len() > above.columns.len() {
                     above.columns = columns;
                 }
+            }
+            Some(above) if let Some(shared) = above.columns_with(range.clone(), &columns, lines) => {
+                *above = Table { lines: above.lines.start..range.end, columns: shared };
             }
             _ => tables.push(Table { lines: range, columns }),
         }
@@ -101,7 +138,7 @@ fn find_tables(lines: &[CellLine]) -> Vec<Table> {
     tables
 }
 
-/// The stretches that start and end with a line of several cells, and hold no wide gap and no line of prose.
+/// The stretches that start and end with a line of a row, and hold no wide gap and no line of prose.
 fn pieces(lines: &[CellLine]) -> Vec<Range<usize>> {
     let mut pieces: Vec<Range<usize>> = Vec::new();
     let mut is_open = false;
@@ -110,12 +147,12 @@ fn pieces(lines: &[CellLine]) -> Vec<Range<usize>> {
             is_open = false;
         }
         match pieces.last_mut() {
-            Some(piece) if is_open && line.cells.len() > 1 => piece.end = index + 1,
+            Some(piece) if is_open && line.is_in_row => piece.end = index + 1,
             Some(piece) if is_open => {
                 let under = lines[piece.end - 1].cells.iter().filter(|cell| cell.overlaps(line.place));
                 is_open = under.count() < 2;
             }
-            _ if line.cells.len() > 1 => {
+            _ if line.is_in_row => {
                 pieces.push(index..index + 1);
                 is_open = true;
             }
