@@ -178,7 +178,10 @@ impl<'a> Lines<'a> {
     /// Whether nothing speaks against lines that are drawn as one row. Two lists side by side are drawn so too.
     fn can_be_one_row(&self, lines: Range<usize>) -> bool {
         let is_apart = |line: usize| {
-            self.is_ruled[line]
+            let follows_label =
+                self.stacked(lines.start..line, line..line + 1).iter().any(|pair| pair.upper.is_label());
+            follows_label
+                || self.is_ruled[line]
                 || self.pitch(line) > MAX_LINE_PITCH
                 || self.are_parted(lines.start..line, line..line + 1)
         };
