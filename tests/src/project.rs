@@ -147,8 +147,7 @@ impl Project {
     /// `line` is split at spaces. The environment is only what the project sets, so no real key can be used.
     pub fn command(&self, line: &str) -> Command {
         let executable = std::env::current_exe().unwrap();
-        let binary =
-            executable.ancestors().skip(1).take(2).map(|folder| folder.join("fieldmill")).find(|path| path.is_file());
+        let binary = executable.ancestors().skip(1).map(|folder| folder.join("fieldmill")).find(|path| path.is_file());
         let mut command = Command::new(binary.expect("the fieldmill binary is not built: run scripts/test"));
         let inherited = std::env::vars()
             .filter(|(name, _)| ["HOME", "XDG_CACHE_HOME", "SSL_CERT_FILE", "RUST_LOG"].contains(&name.as_str()));

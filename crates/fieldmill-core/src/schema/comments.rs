@@ -24,7 +24,11 @@ pub(super) fn without_comments(mut written: Value) -> Value {
 
 fn strip_schema(schema: &mut Value) {
     match schema {
-        Value::Array(schemas) => schemas.iter_mut().for_each(strip_schema),
+        Value::Array(schemas) => {
+            for schema in schemas {
+                strip_schema(schema);
+            }
+        }
         Value::Object(keys) => {
             keys.retain(|key, _| !key.starts_with('_'));
             for (key, value) in keys.iter_mut().filter(|(key, _)| !DATA_KEYWORDS.contains(&key.as_str())) {
@@ -44,5 +48,7 @@ fn strip_schema(schema: &mut Value) {
 
 fn strip_among_fields(fields: &mut Map<String, Value>, is_field: fn(&str, &Value) -> bool) {
     fields.retain(|name, value| !name.starts_with('_') || is_field(name, value));
-    fields.values_mut().for_each(strip_schema);
+    for schema in fields.values_mut() {
+        strip_schema(schema);
+    }
 }

@@ -190,7 +190,9 @@ fn around_name(groups: &[Group<'_>], text: &str) -> Option<WrittenDate> {
     }
     let words = gap_words(second.before)?;
     let (leading, name, trailing) = month_among(&words)?;
-    (are_fillers(leading) && are_fillers(trailing)).then_some(())?;
+    if !are_fillers(leading) || !are_fillers(trailing) {
+        return None;
+    }
     named(first.range.start..second.range.end, order, year, name, day)
 }
 
