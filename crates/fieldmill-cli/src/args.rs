@@ -439,8 +439,7 @@ fn by_name<T: DeserializeOwned>(text: &str) -> Result<T, serde::de::value::Error
 }
 
 fn encoding(label: &str) -> Result<&'static Encoding, &'static str> {
-    Encoding::for_label_no_replacement(label.as_bytes())
-        .ok_or("give a name such as windows-1252, shift_jis or utf-16le")
+    fieldmill_tables::encoding_named(label).ok_or("give a name such as windows-1252, shift_jis or utf-16le")
 }
 
 fn version(label: &str) -> Result<String, String> {

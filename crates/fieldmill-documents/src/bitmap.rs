@@ -6,8 +6,8 @@ use fieldmill_core::Failure;
 use image::codecs::jpeg::JpegEncoder;
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
 
-use crate::fax;
 use crate::file::{Reader, damaged, too_large};
+use crate::tiff_page;
 
 /// Providers scale a larger image down, and some refuse it.
 const MAX_SIDE_PIXELS: u32 = 4000;
@@ -33,7 +33,7 @@ pub(crate) fn append(reader: &mut Reader, bytes: &[u8]) -> Result<(), Failure> {
             _ => return Err(unreadable("save it as a plain TIFF")),
         }
         reader.material.page_starts.push(reader.material.text.len());
-        let page = match fax::first_page(&file).map_err(unreadable)? {
+        let page = match tiff_page::first(&file).map_err(unreadable)? {
             Some(page) => page,
             None => decode(&file).map_err(unreadable)?,
         };

@@ -144,6 +144,12 @@ pub(crate) fn check_text_size(bytes: usize) -> Result<(), Failure> {
     Ok(())
 }
 
+/// Some programs name an encoding by the number of its Windows code page, as in `cp932`.
+pub fn encoding_named(label: &str) -> Option<&'static Encoding> {
+    Encoding::for_label_no_replacement(label.as_bytes())
+        .or_else(|| codepage::to_encoding_no_replacement(label.to_lowercase().strip_prefix("cp")?.parse().ok()?))
+}
+
 /// The encoding that an XML file declares, as an electronic invoice may.
 pub(crate) fn xml_encoding(bytes: &[u8]) -> Option<&'static Encoding> {
     let mut xml = quick_xml::Reader::from_reader(Some(bytes).filter(|bytes| bytes.starts_with(b"<?xml"))?);

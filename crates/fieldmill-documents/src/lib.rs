@@ -5,7 +5,6 @@
 mod archive;
 mod bitmap;
 mod docx;
-mod fax;
 mod file;
 mod format;
 mod mail;
@@ -15,10 +14,11 @@ mod ranking;
 mod symbols;
 #[cfg(test)]
 mod tests;
+mod tiff_page;
 mod web;
 
 pub use archive::is_hidden;
-pub use file::read_file;
+pub use file::{encoding_named, read_file};
 pub use format::Format;
 pub use mail::Mailbox;
 pub use office::{Sheet, SheetRow, read_sheets, with_sign};

@@ -114,10 +114,33 @@ fn a_fax_gives_the_same_picture_however_it_is_compressed() {
 }
 
 #[test]
+fn a_colour_scan_keeps_its_colours_in_every_strip() {
+    let page = image::load_from_memory(&fixture("colour.tif").scans[0].bytes).unwrap().into_rgb8();
+    assert!(page.dimensions() == (32, 48) && page.pixels().all(|pixel| pixel[0] > 190 && pixel[1] < 40));
+}
+
+#[test]
+fn what_a_workbook_holds_beside_its_cells_is_listed() {
+    for name in ["remarks.xlsx", "remarks.xls", "remarks.ods"] {
+        let unread = fixture(name).unread.join("; ");
+        assert!(["comments", "text boxes", "struck out"].iter().all(|kind| unread.contains(kind)), "{name}: {unread}");
+    }
+    for name in ["loans.xlsx", "loans.xls", "loans.ods"] {
+        assert_eq!(fixture(name).unread, [""; 0], "{name}");
+    }
+}
+
+#[test]
 fn deleted_hidden_and_raised_digits_never_join_a_number() {
     for name in ["edits.doc", "edits.odt", "edits.rtf"] {
-        assert_eq!(fixture(name).text.replace("~~500~~", ""), "Fee 450\nRent 900^1\nDeposit 70~~8~~\n", "{name}");
+        assert_eq!(
+            fixture(name).text.replace("~~500~~", ""),
+            "Fee 450\nRent 900^1\nDeposit 70~~8~~\nStools\t12\t500.00\nDose 5 μg\n",
+            "{name}"
+        );
     }
+    let symbol = br#"{\rtf1 5 {\field{\*\fldinst SYMBOL 109 \\f "Symbol"}{\fldrslt\f3}}g}"#;
+    assert_eq!(read("a.rtf", symbol).unwrap().text, "5 μg\n");
     let form = read("a.rtf", br"{\rtf1 Paid {\field{\*\fldinst FORMCHECKBOX}{\fldrslt}}}").unwrap();
     assert!(form.unread[0].starts_with("checkboxes"));
 }

@@ -10,6 +10,7 @@ mod text;
 
 pub use error::FileError;
 pub use export::{Conversion, Format};
+pub use fieldmill_documents::encoding_named;
 pub use input::{Columns, Input, InputOptions, Remote, remote_url};
 pub use journal::{Journal, OpenJob};
 pub use output::{Earlier, Output};

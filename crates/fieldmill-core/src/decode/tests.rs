@@ -332,6 +332,11 @@ fn a_union_s_tag_is_never_left_out_although_it_has_a_default() {
     assert!(read(&extractor, r#"{"method": {"kind": "bank", "iban": "DE00"}}"#).is_ok());
     assert!(read(&extractor, r#"{"method": {"kind": null, "iban": "DE00"}}"#).is_err());
     assert!(read(&extractor, r#"{"method": {"iban": "DE00"}}"#).unwrap_err().contains("lacks `kind`"));
+    let wire = json!({"type": "object", "properties": {"kind": {"enum": ["sepa", "swift"], "default": "sepa"}}});
+    let method = json!({"anyOf": [record("card", "last4"), wire]});
+    let with_several =
+        crate::testing::extractor(json!({"schema": {"type": "object", "properties": {"method": method}}}));
+    assert!(read(&with_several, r#"{"method": {"iban": "DE00"}}"#).is_err());
 }
 
 #[test]

@@ -46,6 +46,9 @@ impl Folded {
                         && after.trim_start().starts_with(char::is_alphabetic);
                     folded.hyphens.push(Hyphen { at: folded.text.len(), origin: at, ends_line });
                 }
+                '®' | '™' => {}
+                // This marks a quoted line of a mail.
+                '>' if text[..at].trim_end_matches(['>', ' ']).ends_with('\n') => {}
                 '‘' | '’' | '`' => folded.text.push('\''),
                 '“' | '”' | '„' => folded.text.push('"'),
                 _ if c.is_ascii() => folded.text.push(c.to_ascii_lowercase()),

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::spelling::name_words;
+use crate::spelling::{CurrencyMark, name_words};
 
 /// A label stands no further than this before its value.
 const REACH_BYTES: usize = 120;
@@ -18,8 +18,13 @@ pub(super) struct Label {
 
 impl Label {
     pub fn new(name: &str, description: Option<&str>, parent: &str) -> Self {
-        let telling =
-            |text| name_words(text).into_iter().filter(|word| !COMMON_WORDS.contains(&word.as_str())).collect();
+        let telling = |text| {
+            let mut words = name_words(text);
+            if words.len() > 1 {
+                words.retain(|word| !COMMON_WORDS.contains(&word.as_str()));
+            }
+            words
+        };
         Self { name: telling(name), description: telling(description.unwrap_or_default()), parent: telling(parent) }
     }
 
@@ -61,12 +66,22 @@ fn labels_of(text: &str, at: usize) -> impl Iterator<Item = &str> {
     let near = reach_before(text, at);
     let (earlier, line) = near.rsplit_once('\n').unwrap_or(("", near));
     let beside = &line[line.ceil_char_boundary(line.len().saturating_sub(REACH_BYTES))..];
-    let beside = beside.rsplit(|c: char| c.is_ascii_digit()).next().unwrap_or_default();
+    // A rate is part of its label, as in "Total with 20% tax".
+    let ends_number = |(at, _): &(usize, &str)| {
+        !beside[*at..]
+            .trim_start_matches(|c: char| c.is_ascii_digit() || ".,".contains(c))
+            .trim_start()
+            .starts_with('%')
+    };
+    let beside =
+        &beside[beside.rmatch_indices(|c: char| c.is_ascii_digit()).find(ends_number).map_or(0, |(at, _)| at + 1)..];
     // In "2 adults, 2 children" the word before the second number belongs to the first.
     let beside = if beside.trim_end().ends_with([',', ';']) { "" } else { beside };
-    let (column, above) =
-        (line.matches(['\t', '|']).count(), earlier.trim_end().rsplit('\n').next().unwrap_or_default());
-    let opens_cell = !line.rsplit(['\t', '|']).next().unwrap_or_default().contains(char::is_alphanumeric);
+    let column = line.matches(['\t', '|']).count();
+    // A Markdown table has a line of dashes below its header.
+    let above = earlier.rsplit('\n').find(|line| line.contains(char::is_alphanumeric)).unwrap_or_default();
+    let in_cell = line.rsplit(['\t', '|']).next().unwrap_or_default().trim();
+    let opens_cell = !in_cell.contains(char::is_alphanumeric) || CurrencyMark::of(in_cell).is_some();
     let above = above.split(['\t', '|']).nth(column).filter(|cell| opens_cell && !cell.contains(char::is_numeric));
     [beside].into_iter().chain(above)
 }

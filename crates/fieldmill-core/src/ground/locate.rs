@@ -3,12 +3,11 @@
 use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::LazyLock;
 
-use regex::Regex;
 use serde_json::Value;
 use unicode_normalization::char::is_combining_mark;
 
+use super::clock::has_time;
 use super::fold::Folded;
 use crate::spelling::{
     AsciiDigits, DateParts, Sign, WrittenNumber, find_dates, find_numbers, is_unspaced, plain_decimal, spellings_of,
@@ -28,10 +27,6 @@ pub(crate) enum Spelling {
     Decimal,
 }
 
-static CLOCK: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"([0-9]{1,2})(?:[:.h時]([0-9]{2})| ?(?i-u:[ap]\.?m|uhr|h|o'clock)(?-u:\b)|時)")
-        .expect("the pattern is valid")
-});
 /// A telephone number with fewer digits may be only the start of one.
 const WHOLE_PHONE_DIGITS: usize = 10;
 /// Hebrew and Arabic write "and", "in", "to" and "the" as letters before a word, up to three at once.
@@ -98,7 +93,7 @@ impl<'a> Locator<'a> {
             let (date, time) = text.split_once('T').unwrap_or((text, ""));
             let date = date.parse().ok().filter(|_| text.contains('-'))?;
             let places = spellings_of(date).filter_map(|parts| first(self.dates().get(&parts)));
-            places.min_by_key(|place| place.start).filter(|_| self.has_time(time))
+            places.min_by_key(|place| place.start).filter(|_| has_time(&self.digits().text, time))
         };
         let as_amount = || number(Some(text).filter(|text| text.contains('.'))?);
         // Models complete `example.org` to a URL.
@@ -157,17 +152,6 @@ impl<'a> Locator<'a> {
             }
             places
         })
-    }
-
-    /// Whether the text has the hour and minute that `time` starts with. Midnight stands for no time of day.
-    fn has_time(&self, time: &str) -> bool {
-        let number = |digits: Option<&str>| digits.map_or(Some(0), |digits| digits.parse::<u8>().ok());
-        let (hour, minute) = (number(time.get(..2)), number(time.get(3..5)));
-        let is_it = |clock: regex::Captures<'_>| {
-            let written = |group| number(clock.get(group).map(|digits| digits.as_str()));
-            written(1).map(|hour| hour % 12) == hour.map(|hour| hour % 12) && written(2) == minute
-        };
-        (hour, minute) == (Some(0), Some(0)) || CLOCK.captures_iter(&self.digits().text).any(is_it)
     }
 
     fn dates(&self) -> &Places<DateParts> {

@@ -1,5 +1,6 @@
 //! Checking a record's values against the document that they are said to come from.
 
+mod clock;
 mod control;
 mod fold;
 mod label;

@@ -78,6 +78,7 @@ fn a_value_is_found_in_any_form_of_its_letters_and_digits() {
         (json!("חיפה"), "נמצא בחיפה", "חיפה"),
         (json!("Αθήνα"), "ΑΘΗΝΑ 10", "ΑΘΗΝΑ"),
         (json!("4711"), "Nº4711¹", "4711"),
+        (json!("Acme Tools Ltd"), "> from Acme®\n> Tools Ltd", "Acme®\n> Tools Ltd"),
         (json!("A-"), "grade A- this year", "A-"),
         (json!(12800), "合計　１２，８００円", "１２，８００"),
         (json!(1250), "é ١٢٥٠ ريال", "١٢٥٠"),
@@ -154,6 +155,28 @@ fn a_span_is_the_occurrence_beside_the_field_s_label() {
         ["/subtotal", "/total", "/dueDate", "/other"].map(before),
         ["Subtotal ", "Total: ", "4.3.2027\t", "Lamp 2 x 50.00 "]
     );
+}
+
+#[test]
+fn a_time_is_found_in_its_own_half_of_the_day() {
+    for clock in ["3:00 PM", "15:00", "3 p.m.", "15 h 00", "15時0分", "20270304T150000"] {
+        let has =
+            |time: &str| written(json!(format!("2027-03-04T{time}")), &format!("4 March 2027, {clock}")).is_some();
+        assert_eq!(["15:00:00", "03:00:00", "15:30:00"].map(has), [true, false, false], "{clock}");
+    }
+    assert!(written(json!("2027-03-04T14:00:00"), "4 March 2027, 2-4pm").is_some());
+}
+
+#[test]
+fn a_label_may_hold_a_rate_or_head_a_column() {
+    for text in [
+        "| Net | Total |\n|---|---|\n| 50.00 | 50.00",
+        "Net 50.00\nTotal with 20% tax 50.00",
+        "Net 50.00\nTotal\nUSD 50.00",
+    ] {
+        let spans = spans(&leaves(None, &json!({"total": 50})), text, &Material::of(text));
+        assert_eq!(spans["/total"].end, text.len(), "{text}");
+    }
 }
 
 #[test]

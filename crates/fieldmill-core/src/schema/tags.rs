@@ -40,15 +40,15 @@ pub(super) fn mark(shapes: &mut Shapes) {
     }
 }
 
-/// The name of a field that has one fixed value in each of several records, and not the same in all.
+/// The name of a field that has fixed values in each of several records, and none of them in all.
 fn shared_constant<'a>(shapes: &Shapes, records: &[&'a Record]) -> Option<&'a str> {
     let is_tag = |name: &&str| {
         let constant = |record: &&Record| match shapes.kind(&record.field(name)?.shape) {
-            Kind::Enum(values) if values.len() == 1 => Some(values[0].clone()),
+            Kind::Enum(values) => Some(values.clone()),
             _ => None,
         };
         let constants: Option<Vec<_>> = records.iter().map(constant).collect();
-        constants.is_some_and(|constants| constants.iter().any(|constant| *constant != constants[0]))
+        constants.is_some_and(|sets| !sets[0].iter().any(|value| sets.iter().all(|set| set.contains(value))))
     };
     records.first()?.fields.iter().map(|field| field.name.as_str()).find(is_tag)
 }

@@ -30,6 +30,10 @@ static BY_MARK: LazyLock<HashMap<String, Vec<Currency>>> = LazyLock::new(|| {
         by_mark.insert(currency.code().into(), vec![currency]);
         if !currency.is_fund() && currency.is_superseded().is_none() && currency.symbol().symbol != currency.code() {
             by_mark.entry(currency.symbol().symbol).or_default().push(currency);
+            // A code starts with its country, as "CA$" does.
+            if currency.symbol().symbol.contains('$') {
+                by_mark.insert(format!("{}$", &currency.code()[..2]), vec![currency]);
+            }
         }
     }
     let shared = SHARED_SIGNS.into_iter().flat_map(|(sign, meant)| meant.iter().map(move |currency| (sign, *currency)));

@@ -12,7 +12,7 @@ const MAX_GAP_BYTES: usize = 60;
 const MAX_FILLER_CHARS: usize = 3;
 /// The word between a range's ends is one such as "to", "bis" or "through".
 const MAX_JOINT_CHARS: usize = 7;
-const DASHES: [char; 7] = ['-', '–', '—', '~', '～', '〜', '&'];
+const DASHES: [char; 8] = ['-', '–', '—', '~', '～', '〜', '&', '至'];
 
 /// A group of digits, and the text between it and the group before.
 struct Group<'a> {

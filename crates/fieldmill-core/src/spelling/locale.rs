@@ -21,8 +21,8 @@ use crate::lock;
 const MAX_KEPT_LOCALES: usize = 1000;
 /// These have other names for the months than their languages have, or no code of two letters.
 const FURTHER_LOCALES: [&str; 7] = ["de-AT", "ar-SY", "ar-MA", "ar-DZ", "sr-Latn", "es-PE", "fil"];
-/// Business English has these, and CLDR does not.
-const FURTHER_SCALE_WORDS: [&str; 6] = ["bn", "mn", "lakh", "lac", "crore", "cr"];
+/// Business writing has these, and CLDR does not.
+const FURTHER_SCALE_WORDS: [&str; 7] = ["tsd", "bn", "mn", "lakh", "lac", "crore", "cr"];
 /// A shorter start of a month's name is no abbreviation.
 const MIN_ABBREVIATION_CHARS: usize = 3;
 

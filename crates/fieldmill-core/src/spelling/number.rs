@@ -78,6 +78,7 @@ fn sign(before: &str, written: &str, after: &str) -> Sign {
             {
                 Sign::Positive
             }
+            Some(c) if super::is_unspaced(c) && is_attached && has_fraction => Sign::Negative,
             Some(c) if c.is_alphabetic() || MINUS_SIGNS.contains(&c) || c == '/' => Sign::Unclear,
             // In India, ":-" often stands for a colon.
             Some(':') if !rest.ends_with("\":") => Sign::Unclear,
@@ -86,6 +87,9 @@ fn sign(before: &str, written: &str, after: &str) -> Sign {
             }
             _ => Sign::Negative,
         };
+    }
+    if trimmed.ends_with('△') {
+        return Sign::Negative;
     }
     let ends_word = |rest: &str| !rest.starts_with(char::is_alphanumeric);
     let is_booked =
@@ -96,7 +100,7 @@ fn sign(before: &str, written: &str, after: &str) -> Sign {
         let has_cents = written.rsplit_once(['.', ',']).is_some_and(|(_, last)| last.len() != 3);
         if has_cents && !opens_range { Sign::Negative } else { Sign::Unclear }
     } else if (trimmed.ends_with('(') && follows.trim_start_matches('%').starts_with(')'))
-        || trimmed.ends_with(['△', '▲'])
+        || trimmed.ends_with('▲')
         || ["minus", "Minus", "negative"].iter().any(|word| trimmed.ends_with(word))
         || (has_fraction
             && (is_booked

@@ -141,6 +141,8 @@ impl<'a> Story<'a> {
             "tab" | "ptab" => self.text.push('\t'),
             "br" | "cr" => self.text.push('\n'),
             "noBreakHyphen" => self.text.push('-'),
+            // This is the sign of a sum, a product or an accent in an equation.
+            "chr" => self.text += &value(tag),
             "sym" => self.text += &symbol(tag),
             _ if let Some(start) = equation_part(name) => self.text.push_str(start),
             "footnoteReference" | "endnoteReference" => {
@@ -193,6 +195,7 @@ impl<'a> Story<'a> {
             "p" if !self.text.is_empty() && !self.text.ends_with('\n') => self.text.push('\n'),
             "fldSimple" | "hyperlink" => self.end_field(),
             _ if equation_part(name).is_some() => self.text.push(')'),
+            "deg" if !self.text.ends_with('(') => self.text.push_str(", "),
             "tc" => self.end_cell(),
             "tr" => {
                 if let Some(table) = self.tables.last_mut() {

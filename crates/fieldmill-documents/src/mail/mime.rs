@@ -1,16 +1,20 @@
 //! Mail as it travels, and as an `.eml` file holds it.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
 use fieldmill_core::Failure;
 use mail_parser::{
     AddressList, Charset, DecodeProblems, Encoding, MessageParser, MessagePart, MessageRef, PartFlags, PartKind,
 };
+use regex::Regex;
 
 use super::{append_attached_file, person, write_body, write_headers};
 use crate::Format;
-use crate::file::{Reader, damaged, xml_encoding};
+use crate::file::{Reader, damaged, encoding_named, xml_encoding};
 use crate::web::{stated_encoding, whole_page_markdown};
+
+static FLOWED_BREAK: LazyLock<Regex> = LazyLock::new(|| Regex::new(r" \r?\n(?:>+ ?)?").expect("the pattern is valid"));
 
 pub(crate) fn append_eml(reader: &mut Reader, bytes: &[u8]) -> Result<(), Failure> {
     let text = encoding_rs::Encoding::for_bom(bytes).map(|_| encoding_rs::UTF_8.decode(bytes).0);
@@ -96,12 +100,8 @@ fn contents(part: MessagePart<'_>) -> Result<Cow<'_, [u8]>, Failure> {
     Ok(bytes)
 }
 
-/// Some programs name a character set by the number of its Windows code page.
 fn charset(label: &str) -> Option<Charset> {
-    Charset::from_label(label.as_bytes()).or_else(|| {
-        let code_page = codepage::to_encoding(label.to_lowercase().strip_prefix("cp")?.parse().ok()?)?;
-        Charset::from_label(code_page.name().as_bytes())
-    })
+    Charset::from_label(label.as_bytes()).or_else(|| Charset::from_label(encoding_named(label)?.name().as_bytes()))
 }
 
 /// A text or HTML part as the model reads it.
@@ -121,5 +121,14 @@ fn text(part: MessagePart<'_>) -> Result<String, Failure> {
         Some(label) => damaged(format_args!("the mail's body is not valid {label}, which it says it is")),
         None => damaged("the mail's body is not UTF-8, and names no other character set"),
     })?;
+    let is_set = |name, value: &str| {
+        part.content_type().and_then(|kind| kind.attribute(name)).is_some_and(|own| own.eq_ignore_ascii_case(value))
+    };
+    // Such text is broken anywhere, even inside a number, and a space marks each of those breaks (RFC 3676).
+    let text = if is_set("format", "flowed") && is_set("delsp", "yes") {
+        FLOWED_BREAK.replace_all(&text, "").into_owned().into()
+    } else {
+        text
+    };
     if is_html(part) { whole_page_markdown(&text) } else { Ok(text.trim_end_matches('\0').trim_end().to_owned()) }
 }

@@ -126,3 +126,10 @@ fn an_outlook_message_is_read_in_its_code_page_with_the_messages_inside_it() {
     let text = read_file(Format::of("a.msg", None, &bytes), &bytes).unwrap().text;
     assert_eq!(text, "Subject: Order\n\nСтул\n\nAttachment: note.txt\nAttached\nAttachment: unnamed\n\nForwarded\n");
 }
+
+#[test]
+fn flowed_lines_are_joined_again() {
+    let mail =
+        b"Subject: Sum\r\nContent-Type: text/plain; format=flowed; delsp=yes\r\n\r\nPay 12 \r\n500 now\r\nThanks";
+    assert!(crate::read_file(crate::Format::Mail, mail).unwrap().text.contains("Pay 12500 now\nThanks"));
+}

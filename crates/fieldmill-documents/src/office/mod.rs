@@ -1,5 +1,7 @@
 //! Office files. Word's present format and Outlook's have readers of their own, and `anydoc` parses the others.
 
+mod doc_looks;
+mod extras;
 mod looks;
 mod margins;
 mod sheets;

@@ -9,7 +9,9 @@ use anydoc::Format;
 use anydoc::model::{Block, CellSlot, Document, Table, inlines_to_plain_text};
 use calamine::{Data, DataRef, Reader, SheetType, SheetVisible, Sheets};
 use fieldmill_core::Failure;
+use fieldmill_core::spelling::CurrencyMark;
 
+use super::extras;
 use super::text::{Writer, table_row};
 use crate::file::{self, damaged};
 
@@ -47,7 +49,9 @@ impl SheetRow {
 /// A number as it is shown, with a minus sign where its format marks it as negative only by a colour.
 pub fn with_sign(shown: String, number: f64) -> String {
     let is_zero = !shown.contains(|c| ('1'..='9').contains(&c));
-    if number < 0.0 && !is_zero && !shown.contains(['-', '−', '(']) { format!("-{shown}") } else { shown }
+    let rest = shown.replace(|c: char| c.is_numeric() || c.is_whitespace() || ".,'%".contains(c), "");
+    let is_bare = rest.is_empty() || CurrencyMark::of(&rest).is_some();
+    if number < 0.0 && !is_zero && is_bare { format!("-{shown}") } else { shown }
 }
 
 pub(super) fn is_workbook(format: Format) -> bool {
@@ -61,7 +65,8 @@ pub fn read_sheets(bytes: &[u8]) -> Result<Vec<Sheet>, Failure> {
 /// Writes a workbook that is one document.
 pub(super) fn append(reader: &mut file::Reader, document: &Document, bytes: &[u8]) -> Result<(), Failure> {
     let mut sheets = sheets_of(document, bytes)?;
-    sheets.retain(|sheet| !sheet.rows.is_empty());
+    sheets.retain(|sheet| sheet.is_visible && !sheet.rows.is_empty());
+    extras::note(reader, bytes)?;
     let are_named = document.blocks.iter().any(|block| matches!(block, Block::Heading { .. }));
     for sheet in sheets {
         if are_named {

@@ -2,9 +2,11 @@
 
 use anydoc::model::{Block, CellSlot, Document, Inline, LinkTarget, List, Table};
 use fieldmill_core::Failure;
+use fieldmill_core::spelling::MINUS_SIGNS;
 
+use super::looks::TAB;
 use crate::file::check_text_size;
-use crate::symbols::checkbox;
+use crate::symbols::{checkbox, private_symbol, symbol_font_character};
 
 pub(super) fn of(document: &Document) -> Result<String, Failure> {
     let writer = Writer { document };
@@ -66,6 +68,7 @@ impl Writer<'_> {
         let mut text = String::new();
         for (item, number) in list.items.iter().zip(list.start..) {
             let marker = item.marker_label.clone().unwrap_or_else(|| list.marker.label(number));
+            let marker = marker.trim_end_matches(TAB);
             text += &format!("{marker} {}\n", self.blocks(&item.blocks)?.trim_end().replace('\n', "\n  "));
         }
         Ok(text)
@@ -99,7 +102,10 @@ impl Writer<'_> {
         for inline in inlines {
             // Raised text has been made italic, and its digits are no part of the number beside it.
             if let Inline::Text { text, style } = inline {
-                if style.italic != is_italic && line.ends_with(char::is_numeric) && text.starts_with(char::is_numeric) {
+                if style.italic != is_italic
+                    && line.ends_with(char::is_numeric)
+                    && text.trim_start_matches(MINUS_SIGNS).starts_with(char::is_numeric)
+                {
                     line.push(if style.italic { '^' } else { ' ' });
                 }
                 is_italic = style.italic;
@@ -121,6 +127,15 @@ impl Writer<'_> {
                 Inline::Image { .. } | Inline::Anchor(_) => {}
             }
         }
-        line
+        let mut plain = String::new();
+        for c in line.chars() {
+            match (private_symbol(c), symbol_font_character(c)) {
+                _ if c == TAB => plain.push('\t'),
+                (Some(symbol), _) => plain.push_str(symbol),
+                (None, Some(character)) if c >= '\u{f000}' => plain.push(character),
+                _ => plain.push(c),
+            }
+        }
+        plain
     }
 }

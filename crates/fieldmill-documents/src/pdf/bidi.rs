@@ -64,7 +64,17 @@ pub(super) fn reading_order(words: Vec<Word>, is_in_right_to_left_text: bool) ->
         shown.push((' ', None));
     }
     shown.pop();
-    let text: String = shown.iter().map(|(c, _)| c).collect();
+    // A telephone number is shown from left to right as a whole, so it is ordered as one number.
+    let (mut text, mut is_in_number) = (String::new(), false);
+    for (index, (c, _)) in shown.iter().enumerate() {
+        let is_before_digit = shown.get(index + 1).is_some_and(|(next, _)| next.is_ascii_digit());
+        is_in_number = if is_in_number {
+            c.is_ascii_digit() || (" -".contains(*c) && is_before_digit)
+        } else {
+            *c == '+' && is_before_digit
+        };
+        text.push(if is_in_number { '0' } else { *c });
+    }
     let order = reordered(&text, starts_at_right(words.iter(), is_in_right_to_left_text));
 
     // Some files name a bracket by its shape and others by its meaning. Only a shape can close before it opens.

@@ -1,5 +1,6 @@
 //! Running a page's program, and noting what it draws: glyphs, ruled lines and pictures.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -23,6 +24,10 @@ const UNITS_PER_EM: f64 = 1000.0;
 const MAX_SKEW: f64 = 10.0;
 /// A filled shape that is thinner than this, in points, is a ruled line.
 const MAX_RULING_WIDTH: f64 = 3.0;
+/// In points.
+const CHECKBOX_SIDE: Range<f64> = 7.0..16.0;
+/// A page with more small squares than this is a chart or a drawing.
+const MAX_CHECKBOXES: usize = 300;
 /// Fewer characters than this on a picture are a stamp or a page number.
 const STAMP_CHARACTERS: usize = 100;
 
@@ -39,6 +44,8 @@ pub(super) struct Canvas {
     pub pictures: Vec<Picture>,
     /// How many curved segments the page's shapes have.
     pub curves: usize,
+    /// The outlines that have the size and the shape of a checkbox.
+    squares: Vec<Rect>,
     /// The boxes of the filled shapes, each with the number of the glyph that is drawn next.
     fills: Vec<(usize, Rect)>,
     /// Only text that starts in one of these is kept.
@@ -52,9 +59,9 @@ impl Canvas {
     pub fn of<'a>(page: &Page<'a>, cache: &InterpreterCache<'a>) -> Option<Self> {
         let (width, height) = page.render_dimensions();
         let bounds = Rect::new(0.0, 0.0, width.into(), height.into());
-        let (glyphs, rulings, pictures, fills, marked) = Default::default();
+        let (glyphs, rulings, pictures, squares, fills, marked) = Default::default();
         let windows = vec![bounds.inflate(1.0, 1.0)];
-        let mut canvas = Self { bounds, glyphs, rulings, pictures, curves: 0, fills, windows, marked };
+        let mut canvas = Self { bounds, glyphs, rulings, pictures, curves: 0, squares, fills, windows, marked };
 
         let lacks_font = Arc::new(AtomicBool::new(false));
         let run = |canvas: &mut Self, render_content| {
@@ -82,6 +89,13 @@ impl Canvas {
     pub fn fills_between(&self, from: usize, until: usize) -> impl Iterator<Item = Rect> {
         let later = &self.fills[self.fills.partition_point(|(next, _)| *next < from)..];
         later.iter().take_while(move |(next, _)| *next <= until).map(|(_, fill)| *fill)
+    }
+
+    /// Whether a small square with no glyph in it stands beside text. A tick in it would be a shape, which is not read.
+    pub fn has_drawn_checkboxes(&self) -> bool {
+        let has_glyph = |place: Rect| self.glyphs.visible().any(|glyph| place.contains(glyph.place.on_page().center()));
+        let is_checkbox = |square: &Rect| !has_glyph(*square) && has_glyph(square.inflate(2.0 * square.width(), 0.0));
+        self.squares.len() <= MAX_CHECKBOXES && self.squares.iter().any(is_checkbox)
     }
 
     /// A picture with text on it is a letterhead, or a scan that has been recognised. The others may hide text.
@@ -181,6 +195,12 @@ impl<'a> Device<'a> for Canvas {
 
     fn draw_path(&mut self, path: &BezPath, props: DrawProps<'a>, mode: &DrawMode) {
         let is_stroked = matches!(mode, DrawMode::Stroke(_) | DrawMode::FillAndStroke(..));
+        if is_stroked && path.elements().len() > 4 {
+            let outline = props.transform.transform_rect_bbox(path.bounding_box());
+            if CHECKBOX_SIDE.contains(&outline.width()) && (outline.width() - outline.height()).abs() < 0.5 {
+                self.squares.push(outline);
+            }
+        }
         for segment in path.segments() {
             match segment {
                 PathSeg::Line(line) if is_stroked => {

@@ -87,10 +87,13 @@ impl Segments {
         });
     }
 
-    fn between(&self, low: f32, high: f32, crossing: f32) -> impl Iterator<Item = &Segment> {
+    fn within(&self, low: f32, high: f32) -> impl Iterator<Item = &Segment> {
         let first = self.0.partition_point(|segment| segment.at < low);
-        let within = self.0[first..].iter().take_while(move |segment| segment.at <= high);
-        within.filter(move |segment| segment.from <= crossing && crossing <= segment.to)
+        self.0[first..].iter().take_while(move |segment| segment.at <= high)
+    }
+
+    fn between(&self, low: f32, high: f32, crossing: f32) -> impl Iterator<Item = &Segment> {
+        self.within(low, high).filter(move |segment| segment.from <= crossing && crossing <= segment.to)
     }
 }
 
@@ -137,13 +140,21 @@ impl Rulings {
         self.crossed(left.angle, (left.end - slack, height), (right.start + slack, height), 1) > 0
     }
 
-    /// The ends of a line that runs through all of a level word, at the height at which text is struck out.
-    pub fn through(&self, word: Place) -> Option<(f32, f32)> {
-        let (top, bottom, slack) = (word.depth - 0.45 * word.size, word.depth - 0.15 * word.size, 0.3 * word.size);
-        let mut lines = self.level.between(top, bottom, word.middle()).filter(|_| word.angle == 0);
-        lines
-            .find(|line| line.from <= word.start + slack && word.end - slack <= line.to)
-            .map(|line| (line.from, line.to))
+    /// The ends of each line that runs along the text at `line`, at the height at which text is struck out.
+    pub fn through(&self, line: Place) -> Vec<(f32, f32)> {
+        let (top, bottom) = (line.depth - 0.45 * line.size, line.depth - 0.15 * line.size);
+        // On a page that is turned, either measure may run against the page's own.
+        let (segments, across, along) = match line.angle {
+            0 => (&self.level, 1.0, 1.0),
+            90 => (&self.upright, -1.0, 1.0),
+            180 => (&self.level, -1.0, -1.0),
+            270 => (&self.upright, 1.0, -1.0),
+            _ => return Vec::new(),
+        };
+        let ordered =
+            |sign: f32, one: f32, other: f32| ((sign * one).min(sign * other), (sign * one).max(sign * other));
+        let (low, high) = ordered(across, top, bottom);
+        segments.within(low, high).map(|segment| ordered(along, segment.from, segment.to)).collect()
     }
 
     /// Whether a line runs below `upper` and above `lower`. An underline, which is no wider than its text, does not.

@@ -80,6 +80,9 @@ pub(crate) fn append(reader: &mut Reader, bytes: &[u8]) -> Result<(), Failure> {
             if canvas.share_under_bare_pictures() >= UNREAD_SHARE {
                 reader.material.unread.push(format!("a picture on page {number}"));
             }
+            if typed.is_empty() && canvas.has_drawn_checkboxes() {
+                reader.material.unread.push(format!("any ticks in the boxes on page {number}"));
+            }
             if unknown.bullets > 0 {
                 reader.material.unread.push(format!("a bullet or an icon on page {number}"));
             }

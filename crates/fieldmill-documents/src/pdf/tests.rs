@@ -160,6 +160,10 @@ fn text_that_is_corrected_struck_out_or_written_on_a_dotted_line_reads_as_it_is_
     let (total, patch) = (drawn(&[(50, 700, "Total 500")]), "1 g 74 697 30 12 re f 0 g\n");
     assert_eq!(text_of(&format!("{total}{patch}{}", drawn(&[(75, 700, "450")]))), "Total 450");
     assert_eq!(text_of(&format!("{total}75 703 m 92 703 l S")), "Total ~~500~~");
+    let redline = format!("{}75 703 m 92 703 l S", drawn(&[(50, 700, "Total 500700")]));
+    for turn in ["1 0 0 1 0 0", "0 1 -1 0 800 0", "-1 0 0 -1 600 800", "0 -1 1 0 -300 800"] {
+        assert_eq!(text_of(&format!("{turn} cm {redline}")), "Total ~~500~~700");
+    }
     assert_eq!(text_of(&format!("{total}0 703 m 600 703 l S")), "Total 500");
     assert!(text_of(&drawn(&[(50, 700, "...................."), (50, 700, "12.50")])).contains("12.50"));
 }
@@ -169,6 +173,8 @@ fn remarks_that_are_not_read_are_listed() {
     let note = dictionary! {"Subtype" => "Text", "Rect" => [0, 0, 20, 20].map(Object::from).to_vec()};
     let material = read_annotated(plain(&drawn(&[(50, 700, "Total 500")])), vec![note]).unwrap();
     assert_eq!(material.unread, ["a note, a pen stroke or a file on page 1"]);
+    let boxed = read_pdf(plain(&format!("{}36 699 10 10 re S", drawn(&[(50, 700, "Cash")])))).unwrap();
+    assert_eq!(boxed.unread, ["any ticks in the boxes on page 1"]);
 }
 
 #[test]
@@ -188,6 +194,7 @@ fn hebrew_and_arabic_are_in_reading_order() {
         "שולחן אלון\t\t1,250.50",
         "فاتورة من شركة الأمل للأثاث بمبلغ 1250 ريال",
         "رقم الطلب AB-77 فقط",
+        "هاتف المكتب +966 11 234 5678",
         "The supplier is נגרות הגליל in Haifa.",
         "Overprinted total 1100",
     ];

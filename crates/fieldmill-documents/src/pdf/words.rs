@@ -1,5 +1,7 @@
 //! Joining a line's glyphs into words, and judging the gaps between them.
 
+use fieldmill_core::spelling::MINUS_SIGNS;
+
 use super::canvas::Canvas;
 use super::geometry::Place;
 use super::glyphs::Glyph;
@@ -82,6 +84,8 @@ impl<'a> WordMaker<'a> {
         }
         pieces.sort_by(|a, b| a.place.start.total_cmp(&b.place.start));
 
+        let strikes = self.strikes(&pieces);
+        let is_struck = |glyph: &Glyph| strikes.iter().any(|(from, to)| (*from..*to).contains(&glyph.place.middle()));
         let mut words: Vec<Word> = Vec::new();
         let mut last: Option<&Piece<'_>> = None;
         for piece in &pieces {
@@ -93,31 +97,34 @@ impl<'a> WordMaker<'a> {
             let word = words.last_mut()?;
             word.place = word.place.joined(piece.place);
             let mut before = last.filter(|_| gap.is_none()).and_then(|last| last.glyphs.last().copied());
-            for glyph in piece.glyphs {
-                self.push_glyph(&mut word.text, before, glyph);
-                before = Some(glyph);
+            for glyphs in piece.glyphs.chunk_by(|left, right| is_struck(left) == is_struck(right)) {
+                let has_text =
+                    || glyphs.iter().any(|glyph| self.canvas.glyphs.text(glyph).contains(char::is_alphanumeric));
+                let mark = if is_struck(glyphs[0]) && has_text() { "~~" } else { "" };
+                word.text.push_str(mark);
+                for glyph in glyphs {
+                    self.push_glyph(&mut word.text, before, glyph);
+                    before = Some(glyph);
+                }
+                word.text.push_str(mark);
             }
             last = Some(piece);
         }
         words.retain(|word| !word.text.is_empty());
-        self.mark_struck(&mut words);
         let place = words.iter().map(|word| word.place).reduce(Place::joined)?;
         Some(Line { words, place })
     }
 
-    /// A line that strikes words out ends where they do. One that is longer only happens to cross them.
-    fn mark_struck(&self, words: &mut [Word]) {
-        for index in 0..words.len() {
-            let place = words[index].place;
-            let Some((from, to)) = self.canvas.rulings.through(place) else { continue };
-            let is_near = |one: f32, other: f32| (one - other).abs() < WIDE_GAP * place.size;
-            if words.iter().any(|word| is_near(word.place.start, from))
-                && words.iter().any(|word| is_near(word.place.end, to))
-                && words[index].text.contains(char::is_alphanumeric)
-            {
-                words[index].text = format!("~~{}~~", words[index].text);
-            }
-        }
+    /// A line that strikes text out ends where its glyphs do. One that is longer only happens to cross them.
+    fn strikes(&self, pieces: &[Piece<'_>]) -> Vec<(f32, f32)> {
+        let Some(line) = pieces.iter().map(|piece| piece.place).reduce(Place::joined) else { return Vec::new() };
+        let is_at_glyph = |end: f32| {
+            let slack = WIDE_GAP * line.size;
+            pieces.iter().any(|piece| (piece.place.start - slack..piece.place.end + slack).contains(&end))
+        };
+        let mut strikes = self.canvas.rulings.through(line);
+        strikes.retain(|(from, to)| is_at_glyph(*from) && is_at_glyph(*to));
+        strikes
     }
 
     /// `around` are the glyphs that are drawn before and after this run.
@@ -189,7 +196,9 @@ impl<'a> WordMaker<'a> {
     fn push_glyph(&self, word: &mut String, before: Option<&Glyph>, glyph: &Glyph) {
         let text = self.canvas.glyphs.text(glyph);
         let is_digit = |c: char| c.is_ascii_digit();
-        if let Some(before) = before.filter(|_| word.ends_with(is_digit) && text.starts_with(is_digit)) {
+        if let Some(before) =
+            before.filter(|_| word.ends_with(is_digit) && text.starts_with(|c| is_digit(c) || MINUS_SIGNS.contains(&c)))
+        {
             let is_raised = |small: Place, large: Place| {
                 small.size < 0.85 * large.size && large.depth - small.depth > 0.15 * large.size
             };

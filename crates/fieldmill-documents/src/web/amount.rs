@@ -22,6 +22,9 @@ const RATING_SCALES: [&str; 3] = ["5", "10", "100"];
 /// A unit of measure is abbreviated to so many letters.
 const MAX_UNIT_LETTERS: usize = 3;
 
+const MEASURES: &str = "mm cm m km in inch inches ft feet mile meter metre m2 sqm sqft mg g kg gram kilogram oz ounce lb pound \
+    ml l liter litre sec second min minute hr hour day week month year kb mb gb tb w kw kwh mah hp kcal";
+
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
 }
@@ -72,17 +75,33 @@ impl<'a> Amount<'a> {
 
     /// Whether the field's name asks for another unit: `price_cents` or `price_usd` for euros, or `weight_kg` for grams.
     fn is_in_other_unit_than(&self, field: &Wanted<'_>) -> bool {
-        let words = name_words(field.name);
-        let [_, .., unit] = &words[..] else { return false };
-        let Some(currency) = self.currency else {
-            let is_short = |word: &str| word.len() <= MAX_UNIT_LETTERS && word.chars().all(char::is_alphabetic);
-            let own = name_words(self.after).into_iter().next();
-            return is_short(unit) && own.is_some_and(|own| is_short(&own) && !is_unit_of(&own, field));
-        };
-        let is_other_currency = field.currency().is_some_and(|wanted| !wanted.may_be(currency));
-        let is_scale = unit.len() > MAX_UNIT_LETTERS && is_scale_word(unit, None);
-        is_other_currency || is_scale || is_minor_unit(unit) || ["percent", "pct"].contains(&unit.as_str())
+        match self.currency {
+            Some(currency) => {
+                counts_otherwise(field) || field.currency().is_some_and(|wanted| !wanted.may_be(currency))
+            }
+            None => {
+                let own = self.after.split_whitespace().next().unwrap_or_default();
+                let is_unit = own.contains(char::is_alphabetic) || own.starts_with(['"', '\'', '″', '′']);
+                has_measure(field) && is_unit && !is_unit_of(own, field)
+            }
+        }
     }
+}
+
+/// Whether a field takes money in cents, in millions or as a share, and so not as a page gives it.
+pub(super) fn counts_otherwise(field: &Wanted<'_>) -> bool {
+    let is_scale = |word: &str| word.len() > MAX_UNIT_LETTERS && is_scale_word(word, None);
+    field
+        .unit_words()
+        .iter()
+        .any(|word| is_scale(word) || is_minor_unit(word) || ["percent", "pct"].contains(&word.as_str()))
+}
+
+/// Whether a field names a unit of length, weight, volume, time or the like.
+pub(super) fn has_measure(field: &Wanted<'_>) -> bool {
+    let is_measure =
+        |word: &String| MEASURES.split(' ').any(|unit| unit == word || Some(unit) == word.strip_suffix('s'));
+    field.unit_words().iter().any(is_measure)
 }
 
 impl Converter<'_> {
@@ -160,8 +179,8 @@ impl Converter<'_> {
             (Some(point), Some(comma)) if point != comma => {
                 let has_point = amount.written.contains('.');
                 let (decimal, grouped) = if has_point { (point, comma) } else { (comma, point) };
-                let is_decimal =
-                    (amount.written == text && self.is_for_machines(text)) || self.has_decimals(amount, meaning)?;
+                let is_decimal = (amount.written == text && self.is_for_machines(text, meaning))
+                    || self.has_decimals(amount, meaning)?;
                 if is_decimal { decimal } else { grouped }
             }
             (point, comma) => point.as_ref().or(comma.as_ref())?,
@@ -189,9 +208,17 @@ impl Converter<'_> {
     }
 
     /// Markup has a decimal point in any language, but some sites fill it with the thousands that they show.
-    fn is_for_machines(&self, written: &str) -> bool {
+    fn is_for_machines(&self, written: &str, meaning: Meaning) -> bool {
         let is_shown = |mark: &&str| self.page.text.contains(&written.replace('.', mark));
-        written.contains('.') && ![".", ",", "", " ", "\u{a0}", "\u{202f}"].iter().any(is_shown)
+        // Where a model can be asked, the page must show the amount with its cents, as it would for `40.000`.
+        let has_cents = || {
+            written
+                .strip_suffix('0')
+                .is_some_and(|cents| [".", ","].iter().any(|mark| self.page.text.contains(&cents.replace('.', mark))))
+        };
+        written.contains('.')
+            && ![".", ",", "", " ", "\u{a0}", "\u{202f}"].iter().any(is_shown)
+            && (self.may_guess || meaning != Meaning::Price || has_cents())
     }
 
     /// The ISO code for a sign, where the page's language leaves only one.

@@ -8,7 +8,7 @@ use fieldmill_core::spelling::{Locale, exact_number};
 use regex::Regex;
 use serde_json::Value;
 
-use super::amount::duration;
+use super::amount::{duration, has_measure};
 use super::markup::{Markup, local_name};
 use super::page::Page;
 use super::vocabulary::{Meaning, Wanted, squash};
@@ -61,6 +61,16 @@ impl<'a> Converter<'a> {
         }
         self.shapes.variants(shape).into_iter().find_map(|shape| match (&shape.kind, &*raw) {
             (Kind::Boolean | Kind::Any, Value::Bool(_)) | (Kind::Any, Value::Number(_)) => Some((*raw).clone()),
+            (Kind::Number | Kind::Integer, amount)
+                if let Some(unit) = unit
+                    && has_measure(field) =>
+            {
+                self.text(
+                    &format!("{} {unit}", amount.as_str().map_or_else(|| amount.to_string(), plain)),
+                    field,
+                    shape,
+                )
+            }
             (Kind::Number | Kind::Integer, Value::Number(number)) => typed(&number.to_string(), &shape.kind),
             (Kind::String, amount) if unit.is_some() => {
                 Some(format!("{} {}", amount.as_str().map_or_else(|| amount.to_string(), plain), unit?).into())

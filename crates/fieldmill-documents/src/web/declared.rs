@@ -7,6 +7,7 @@ use fieldmill_core::shape::Shape;
 use fieldmill_core::spelling::CurrencyMark;
 use serde_json::Value;
 
+use super::amount::counts_otherwise;
 use super::convert::plain;
 use super::entity::Entity;
 use super::fill::{Filler, Given, Places};
@@ -20,7 +21,19 @@ impl<'a> Places<'a, '_> {
         meta_names(meaning).find_map(|name| self.meta?.meta(name).next())
     }
 
-    /// Whether a field asks for a price in one currency, and the page declares another.
+    /// Whether the meta tags give several prices.
+    pub fn has_rival_prices(self) -> bool {
+        let prices = |name| {
+            self.meta
+                .into_iter()
+                .flat_map(move |markup| markup.meta(name))
+                .map(|price| amount(&price.into()))
+                .collect::<Vec<_>>()
+        };
+        meta_names(Meaning::Price).map(prices).any(|prices| prices.iter().any(|price| *price != prices[0]))
+    }
+
+    /// Whether a field asks for a price in one currency or unit, and the page declares it in another.
     pub fn has_other_currency(self, field: &Wanted<'_>, pricing: &Pricing<'a>) -> bool {
         if field.meaning() != Meaning::Price {
             return false;
@@ -29,7 +42,11 @@ impl<'a> Places<'a, '_> {
             Choice::Made(Some((_, currency))) => currency.as_str(),
             _ => self.in_meta(Meaning::Currency),
         };
-        field.currency().zip(declared.and_then(CurrencyMark::of)).is_some_and(|(wanted, own)| !wanted.may_be(own))
+        counts_otherwise(field)
+            || field
+                .currency()
+                .zip(declared.and_then(CurrencyMark::of))
+                .is_some_and(|(wanted, own)| !wanted.may_be(own))
     }
 }
 

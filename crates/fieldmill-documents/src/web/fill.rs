@@ -74,7 +74,11 @@ impl<'a> Filler<'a> {
         };
         let guess = self.converter.may_guess.then_some(|prices: &[&Value]| guess(prices).unwrap_or(0));
         let address = self.converter.page.base.as_ref().map(url::Url::as_str);
-        Pricing::of(self.graph, places.entities, address, guess)
+        let mut pricing = Pricing::of(self.graph, places.entities, address, guess);
+        if !self.converter.may_guess && matches!(pricing.choice, Choice::NoOffers) && places.has_rival_prices() {
+            pricing.choice = Choice::Open;
+        }
+        pricing
     }
 
     fn shown_prices(&self, field: &Wanted<'a>, region: &Region<'a>) -> Vec<Value> {

@@ -93,7 +93,7 @@ struct Offer<'a> {
     way: Vec<&'a Value>,
     price: &'a Value,
     currency: Option<&'a Value>,
-    /// It is only the lowest of several.
+    /// It is only the lowest of several, one instalment, or the price of a unit such as a kilogram.
     is_from: bool,
 }
 
@@ -136,9 +136,11 @@ impl<'a> Offers<'a> {
             return;
         }
         let (exact, lowest) = (graph.values(item, "price"), first(item, "lowPrice"));
+        let is_partial =
+            ["referenceQuantity", "billingDuration", "priceComponentType"].iter().any(|key| first(item, key).is_some());
         let known = self.open.len();
         for price in exact.into_iter().filter(|price| !is_nothing(price)) {
-            self.add(graph, way, price, false);
+            self.add(graph, way, price, is_partial);
         }
         for inner in STEPS.iter().flat_map(|step| graph.values(item, step)).filter(|inner| inner.is_object()) {
             if way.len() < MAX_DEPTH && self.items.len() < MAX_OFFERS {

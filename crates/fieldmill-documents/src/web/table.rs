@@ -64,7 +64,8 @@ pub(super) struct Grids {
 impl Grids {
     /// Whether `selector` counts the cells of a row in which a merged cell shifts them, and so would miss its column.
     pub fn misleads(&self, row: Node<'_>, selector: &str) -> bool {
-        let counts = ["nth-", "first-", "last-", "+", "~"].iter().any(|word| selector.contains(word));
+        let counts = ["nth-", "first-", "last-", "+", "~"].iter().any(|word| selector.contains(word))
+            || selector.split([' ', '>']).any(|step| step == "td");
         let Some(section) = row.parent().filter(|_| row.is("tr") && counts) else { return false };
         let shifted = || {
             let lines = lay_out(section.children().filter(|row| row.is("tr")));

@@ -32,6 +32,8 @@ fn an_amount_with_one_reading_needs_no_model() {
         ("mr", "₹१,२९९", json!(1299)),
         ("es-PR", "$1,299", json!(1299)),
         ("en", "KWD 12.500", json!(12.5)),
+        ("en", "CA$19.99", json!(19.99)),
+        ("en", "$<b>19</b><i>99</i>", json!(19.99)),
         ("en", "Price: $.75", json!(0.75)),
     ] {
         assert_eq!(converted("price", "type: number", language, text), [price.clone(), price], "{text}");
@@ -76,6 +78,9 @@ fn an_amount_with_text_that_is_not_accounted_for_is_left_to_the_model_and_never_
 fn a_number_is_given_only_in_the_unit_that_its_field_names() {
     for (field, text, value) in [
         ("weight_kg", "450 g", Value::Null),
+        ("weight_grams", "2 kg", Value::Null),
+        ("warranty_months", "2 years", Value::Null),
+        ("width_cm", "12\"", Value::Null),
         ("price_cents", "$12", Value::Null),
         ("price_usd", "€12", Value::Null),
         ("price_usd", "$12", json!(12)),
@@ -87,6 +92,16 @@ fn a_number_is_given_only_in_the_unit_that_its_field_names() {
         assert_eq!(converted(field, "type: number", "en", text), [value.clone(), value], "{field} {text}");
     }
     let declared = json_ld(r#"{"@type": "Product", "name": "Stool", "offers": {"price": 40, "priceCurrency": "EUR"}}"#);
+    for unit in ["cents", "USD"] {
+        let schema = format!("schema: {{name: string, price: {{type: number, description: Price in {unit}}}}}");
+        assert_eq!(auto(&schema, &declared), json!({"name": "Stool"}));
+    }
+    let weighed = json_ld(r#"{"@type": "Product", "name": "Stool", "weight": {"value": 10, "unitText": "lb"}}"#);
+    let weight = |unit| {
+        auto(&format!("schema: {{weight: {{type: number, description: Weight in {unit}}}}}"), &weighed)["weight"]
+            .clone()
+    };
+    assert_eq!(["kg", "lb"].map(weight), [Value::Null, json!(10)]);
     for field in ["price_cents", "price_usd"] {
         assert_eq!(auto(&format!("schema: {{name: string, {field}: number}}"), &declared), json!({"name": "Stool"}));
     }
@@ -136,6 +151,14 @@ fn a_price_and_its_currency_come_from_the_page_s_own_offer() {
     assert_eq!(fast(schema, &page(json!([{"price": 40}, dollars]), "")), json!({"name": "Stool", "price": 40}));
     let meta = "<meta property=og:price:amount content=45><meta property=og:price:currency content=USD>";
     assert_eq!(auto(schema, &(page(json!({"price": 40}), "") + meta)), json!({"name": "Stool", "price": 40}));
+    let by_month = json!({"priceSpecification": {"price": 25, "priceCurrency": "EUR", "billingDuration": 24}});
+    assert_eq!(auto(schema, &page(by_month, "")), only_name);
+    assert_eq!(auto(schema, &page(json!({"price": "150.000", "priceCurrency": "IDR"}), ""))["price"], Value::Null);
+    assert_eq!(auto(schema, &page(json!({"price": "40.000"}), "40,00 €"))["price"], 40);
+    assert_eq!(auto(schema, &format!("<h1>Stool</h1>{meta}{}", meta.replace("45", "40")))["price"], Value::Null);
+    for shown in ["CA$40.00", "$40.00 CAD"] {
+        assert_eq!(fast(schema, &format!("<html lang=en-US><h1>Stool</h1><p class=price>{shown}"))["currency"], "CAD");
+    }
     let delivery = json!({"@type": "DeliveryChargeSpecification", "price": 5, "priceCurrency": "EUR"});
     assert_eq!(auto(schema, &page(json!({"priceSpecification": [listed, delivery]}), "")), only_name);
     let item = |price: &str| {

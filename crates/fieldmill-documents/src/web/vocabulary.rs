@@ -214,15 +214,23 @@ impl<'a> Wanted<'a> {
         self.concept.map_or(Meaning::Plain, |concept| concept.meaning)
     }
 
-    /// The one that a name such as `price_usd` asks for.
+    /// The words that may name its unit: the last of a name such as `price_usd`, and the one after "in" in its description.
+    pub fn unit_words(&self) -> Vec<String> {
+        let (name, description) =
+            (name_words(self.name), name_words(self.shape.description.as_deref().unwrap_or_default()));
+        let described = description.windows(2).filter(|pair| pair[0] == "in").map(|pair| &pair[1]);
+        name.iter().skip(1).last().into_iter().chain(described).cloned().collect()
+    }
+
+    /// The one that it asks for.
     pub fn currency(&self) -> Option<CurrencyMark> {
-        match name_words(self.name).get(1..)?.last()?.as_str() {
+        self.unit_words().iter().find_map(|word| match word.as_str() {
             "dollars" => CurrencyMark::of("$"),
             "euros" => CurrencyMark::of("€"),
             // Lower case hides whether these are codes.
             "all" | "top" | "cup" | "try" | "pen" | "gel" => None,
             code => CurrencyMark::of(&code.to_uppercase()).filter(|_| code.len() == 3),
-        }
+        })
     }
 
     pub fn is_universal(&self) -> bool {

@@ -2,13 +2,15 @@
 
 use std::borrow::Cow;
 
-use fieldmill_core::spelling::is_unspaced;
+use fieldmill_core::spelling::{is_unspaced, name_words};
 use fieldmill_core::{Digest, Members, closest};
 
 /// The columns that a job may have in place of `content`.
 const DOCUMENT_COLUMNS: [&str; 2] = ["url", "source"];
 /// A cell with so many words is a text that a model can extract from. A shorter one only names something.
-const TEXT_WORDS: usize = 4;
+const TEXT_WORDS: usize = 10;
+/// A column of one of these names holds a text, however short.
+const TEXT_COLUMNS: [&str; 7] = ["content", "text", "body", "message", "description", "comment", "review"];
 /// Of a script that has no spaces, so many characters count as a word.
 const UNSPACED_WORD_CHARS: usize = 3;
 
@@ -129,16 +131,24 @@ impl Columns {
                 ["http://", "https://", "s3://"].iter().any(|scheme| text.trim_start().starts_with(scheme));
             let words = text.split_whitespace().count()
                 + text.chars().filter(|c| is_unspaced(*c)).count() / UNSPACED_WORD_CHARS;
-            if is_address && ["url", "link", "source"].iter().any(|usual| is_named(name, usual)) {
+            let is_for_page = |words: &[String]| match words {
+                [only] => ["url", "link", "source"].contains(&only.as_str()),
+                [what, last] => {
+                    ["url", "link"].contains(&last.as_str())
+                        && ["page", "product", "article", "source"].contains(&what.as_str())
+                }
+                _ => false,
+            };
+            if is_address && is_for_page(&name_words(name)) {
                 address = Some(name);
-            } else if words >= TEXT_WORDS || is_named(name, "content") {
+            } else if words >= TEXT_WORDS || TEXT_COLUMNS.iter().any(|usual| is_named(name, usual)) {
                 return Ok(());
             } else if !is_named(name, self.version.as_deref().unwrap_or("version")) {
                 others.push(name);
             }
         }
         let Some(address) = address.filter(|_| self.content.is_empty() && !self.are_meant_whole) else { return Ok(()) };
-        let fetch = match (is_named(address, "link"), others.is_empty()) {
+        let fetch = match (!DOCUMENT_COLUMNS.iter().any(|usual| is_named(address, usual)), others.is_empty()) {
             (false, true) => return Ok(()),
             (false, false) => format!("give --keep {}", others.join(",")),
             (true, true) => "call the column `url`".into(),
@@ -212,6 +222,9 @@ impl Columns {
             return Err(format!("the row has no `{name}`"));
         }
         if chosen.len() > 1 {
+            if rules == Rules::Current && chosen.iter().all(|name| cells.filled(name).is_none()) {
+                return Ok(Some(("content", "\"\"".into())));
+            }
             let members = chosen.iter().map(|name| (name.trim(), cells.get(name).unwrap_or("null")));
             return Ok((rules == Rules::Current).then(|| ("input", object(members).into())));
         }

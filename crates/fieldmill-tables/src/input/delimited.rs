@@ -42,7 +42,9 @@ pub(super) fn split(file: &str, mut bytes: impl BufRead, options: &InputOptions,
         let is_even = below.iter().filter(|row| row.len() == width).count() * 2 > below.len();
         // Below a single column's name, sentences with this mark in them would pass for a table under a title.
         let is_prose = header > skipped && rows[header].get(1).is_some_and(|cell| cell.starts_with(' '));
-        let merit = (columns.is_header(&rows[header]), !is_prose, is_even, width, separator == own);
+        // A first line with the file's own separator is never one name, however ragged the rows below it are.
+        let is_table = width > 1 && (is_even || (separator == own && header == skipped));
+        let merit = (columns.is_header(&rows[header]), !is_prose, is_table, is_even, width, separator == own);
         Some((merit, separator, header, rows))
     };
     let separators =

@@ -1,12 +1,16 @@
 //! Finding a table's header, which may stand below a title, take two rows or be missing.
 
+use fieldmill_core::spelling::find_dates;
+
 use super::columns::is_named;
 use super::{Columns, InputOptions};
 
 /// A title or notes may stand in this many rows above the header.
 pub(super) const HEAD_ROWS: usize = 20;
-/// A lone column whose first cell has this many words, like those below it, has no name.
+/// A column whose first cell has this many words, like those below it, has no name.
 const SENTENCE_WORDS: usize = 4;
+/// No word is so long and has only hexadecimal digits.
+const KEY_BYTES: usize = 8;
 
 pub(super) struct Header {
     /// Empty for a column with no name.
@@ -23,15 +27,47 @@ pub(super) fn likeliest_row(rows: &[Vec<String>], columns: &Columns) -> Option<u
         let is_widest_yet = widest == 1 || rows[..index].iter().all(|above| filled(above) < filled(row));
         columns.is_surely_header(row) || (columns.is_header(row) && is_widest_yet)
     };
-    rows.iter().enumerate().position(is_header).or_else(|| rows.iter().position(|row| filled(row) * 2 > widest))
+    rows.iter().enumerate().position(is_header).or_else(|| first_wide_row(rows))
+}
+
+/// The first row that is more than half as full as the fullest, unless it only labels a fact about the table below it.
+fn first_wide_row(rows: &[Vec<String>]) -> Option<usize> {
+    let widest = rows.iter().map(|row| filled(row)).max()?;
+    let first = rows.iter().position(|row| filled(row) * 2 > widest)?;
+    // Whether most rows below this one reach further than all those above it. The last row has none to show it.
+    let widens = |at: usize| {
+        let (above, below) = (rows[..at].iter().map(|row| width(row)).max().unwrap_or(0), &rows[at + 1..]);
+        2 * below.iter().filter(|row| width(row) > above).count() > below.len() || (below.is_empty() && above < 2)
+    };
+    // A record with notes beside it is no header, and the records above it are no title.
+    let above: Vec<&Vec<String>> = rows[..first].iter().filter(|row| filled(row) > 0).collect();
+    if above.len() > 1
+        && above.iter().all(|row| width(row) == width(above[0]))
+        && !widens(first)
+        && !heads_values(rows, first)
+    {
+        return first_wide_row(&rows[..first]);
+    }
+    let is_fuller = |at: &usize| rows[first..*at].iter().all(|row| filled(row) < filled(&rows[*at]));
+    Some((first + 1..rows.len()).filter(is_fuller).find(|at| widens(*at) && heads_values(rows, *at)).unwrap_or(first))
+}
+
+/// Whether a row has no values, and stands over a column of them.
+fn heads_values(rows: &[Vec<String>], at: usize) -> bool {
+    let own = &rows[at];
+    let names_values = |column: usize| !cell(own, column).is_empty() && is_column_of_values(&rows[at + 1..], column);
+    !own.iter().any(|cell| is_value(cell)) && (0..own.len()).any(names_values)
 }
 
 impl Header {
     /// `rows` are the table's first, and `at` is the [likeliest](likeliest_row) of them.
     pub fn find(rows: &[Vec<String>], at: usize, options: &InputOptions) -> Result<Self, String> {
         let (own, below) = (&rows[at], &rows[at + 1..]);
-        let has_groups_above =
-            at > 0 && groups(&rows[at - 1], own).next().is_some() && needs_groups(&rows[at - 1], own);
+        let has_groups_above = rows[..at].last().is_some_and(|above| match groups(above, own).count() {
+            0 => false,
+            1 => needs_groups(above, own) || options.header_rows == Some(2),
+            count => needs_groups(above, own) || options.header_rows == Some(2) || count == filled(above),
+        });
         let two_rows = |end: usize| Self { names: joined(&rows[end - 2], &rows[end - 1], &options.columns), end };
         match options.header_rows {
             Some(0) => {
@@ -54,11 +90,10 @@ impl Header {
             if groups(own, next).any(names_values) || (has_groups && is_all_subdivisions(own, next)) {
                 return Ok(two_rows(at + 2));
             }
-            let may_be_units =
-                cell(next, 0).is_empty() && (0..next.len()).filter(|column| names_values(*column)).count() > 1;
+            let may_be_units = (0..next.len()).filter(|column| names_values(*column)).count() > 1;
             if may_be_units || (has_groups && needs_groups(own, next)) {
                 return Err(
-                    "cannot tell whether the row below the header is part of it: give --header-rows 1 or 2".into()
+                    "cannot tell whether the row below the header is part of it: give --header-rows 1 or 2, or remove a title".into()
                 );
             }
         }
@@ -153,6 +188,8 @@ fn pattern(cell: &str) -> Option<String> {
         Some("address".into())
     } else if digits > 0 && letters == 0 && !cell.trim_start_matches('-').contains(['-', '/', ':']) {
         Some("number".into())
+    } else if digits > 0 && find_dates(cell).first().is_some_and(|date| date.range.len() == cell.len()) {
+        Some("date".into())
     } else if digits > 1 && digits >= letters {
         let mut kinds: Vec<char> = cell
             .chars()
@@ -193,27 +230,42 @@ fn is_column_of_values(rows: &[Vec<String>], column: usize) -> bool {
 
 /// A cell of the supposed header that is of the same kind as most of those below it.
 fn value_among<'a>(header: &'a [String], below: &[Vec<String>]) -> Option<&'a str> {
-    // Columns may be numbered, as months or questions are.
-    let numbers: Vec<u32> = header.iter().filter_map(|cell| cell.trim().parse().ok()).collect();
-    let is_numbered = numbers.len() > 2 && numbers.windows(2).all(|pair| pair[0].checked_add(1) == Some(pair[1]));
-    let others: Vec<Vec<String>> = below.iter().filter(|row| *row != header).cloned().collect();
+    // Columns may be numbered in even steps, as months, sizes and quartiles are.
+    let numbers: Vec<i64> =
+        header.iter().filter_map(|cell| cell.trim().trim_end_matches('%').parse::<i32>().ok().map(i64::from)).collect();
+    let is_numbered = numbers.len() > 2
+        && numbers[1] > numbers[0]
+        && numbers.windows(2).all(|pair| pair[1] - pair[0] == numbers[1] - numbers[0]);
+    let others: Vec<Vec<String>> = below.iter().filter(|row| *row != header && filled(row) > 0).cloned().collect();
     let is_like_its_column = |column: &usize| {
         let (own, cells) = (cell(header, *column), column_of(&others, *column));
         let most =
             |is_alike: &dyn Fn(&str) -> bool| 2 * cells.iter().filter(|cell| is_alike(cell)).count() > cells.len();
-        let without_digits = |cell: &str| cell.replace(char::is_numeric, "");
-        let is_sentence = |cell: &str| cell.split_whitespace().count() >= SENTENCE_WORDS;
-        if is_value(own) {
-            !is_numbered && (others.is_empty() || most(&|cell| pattern(cell) == pattern(own)))
-        } else if is_year(own) {
+        if is_year(own) {
             !cells.is_empty() && cells.iter().all(|cell| is_year(cell))
-        } else if own.contains(char::is_numeric) && most(&|cell| without_digits(cell) == without_digits(own)) {
-            true
-        } else if width(header) == 1 {
-            is_sentence(own) && !own.ends_with(['?', ':']) && most(&is_sentence)
+        } else if (is_value(own) || own.contains(char::is_numeric)) && most(&|cell| is_same_kind(cell, own)) {
+            !is_numbered
+        } else if is_value(own) {
+            !is_numbered && others.is_empty()
+        } else if is_sentence(own) {
+            !own.ends_with(['?', ':']) && most(&is_sentence)
         } else {
-            !own.is_empty() && cells.contains(&own) && pattern(own).is_none()
+            // A form's export repeats a column's name where its box is ticked.
+            let is_ticked = cells.iter().all(|cell| *cell == own) && cells.len() < others.len();
+            width(header) > 1 && !own.is_empty() && cells.contains(&own) && !is_ticked
         }
     };
     (0..header.len()).find(is_like_its_column).map(|column| cell(header, column))
+}
+
+fn is_sentence(cell: &str) -> bool {
+    cell.split_whitespace().count() >= SENTENCE_WORDS
+}
+
+/// Whether two cells have one pattern, differ only in their digits, or are long keys of one length.
+fn is_same_kind(one: &str, other: &str) -> bool {
+    let is_key = |cell: &str| cell.len() >= KEY_BYTES && cell.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
+    (pattern(one).is_some() && pattern(one) == pattern(other))
+        || one.replace(char::is_numeric, "") == other.replace(char::is_numeric, "")
+        || (is_key(one) && is_key(other) && one.len() == other.len())
 }

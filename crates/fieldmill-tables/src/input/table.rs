@@ -96,8 +96,8 @@ impl<'a> Table<'a> {
 
     /// A row of text has all its cells, even those that are empty.
     pub fn visit_text<S: AsRef<str>>(&self, line: u64, cells: &[S], visit: Visit<'_>) -> Flow {
-        if width(cells) > 0 && cells.len() < self.keys.named {
-            return Ok(self.refuse(line, cells.len(), visit));
+        if width(cells) > 0 && (cells.len() < self.keys.named || width(cells) > self.keys.quoted.len()) {
+            return Ok(self.refuse(line, cells.len(), "is a separator or a line break not in quotes?", visit));
         }
         self.visit(line, cells, None, visit)
     }
@@ -107,7 +107,7 @@ impl<'a> Table<'a> {
         if width(cells) == 0 {
             return Ok(ControlFlow::Continue(()));
         } else if width(cells) > self.keys.quoted.len() {
-            return Ok(self.refuse(line, cells.len(), visit));
+            return Ok(self.refuse(line, cells.len(), "give each column a name", visit));
         }
         let has_changed = stored.is_some() || self.keys != self.first_keys;
         let first_form = if has_changed { Some(self.first_keys.object(stored.unwrap_or(cells))?) } else { None };
@@ -129,10 +129,9 @@ impl<'a> Table<'a> {
         }
     }
 
-    fn refuse(&self, line: u64, cells: usize, visit: Visit<'_>) -> ControlFlow<()> {
+    fn refuse(&self, line: u64, cells: usize, advice: &str, visit: Visit<'_>) -> ControlFlow<()> {
         let named = self.keys.named;
-        let cause =
-            format!("the row has {cells} cells and the header {named}: is a separator or a line break not in quotes?");
+        let cause = format!("the row has {cells} cells and the header {named}: {advice}");
         visit(Piece::Unreadable { name: &format!("{}:{line}", self.file), cause })
     }
 }

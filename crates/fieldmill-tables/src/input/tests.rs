@@ -291,11 +291,31 @@ fn a_header_of_two_rows_names_each_column_by_both() {
 }
 
 #[test]
+fn no_record_is_taken_for_a_title_and_no_preamble_for_a_header() {
+    for last in ["", "\nDee,late"] {
+        let read = documents(None, &format!("Name,Note\nAnn,hi\nBo,lost\nCy,torn,see,the,photo{last}"));
+        assert_eq!(read[..2], [r#"{"Name":"Ann","Note":"hi"}"#, r#"{"Name":"Bo","Note":"lost"}"#]);
+        assert!(read[2].contains("the row has 5 cells"), "{read:?}");
+    }
+    let statement = "Account:,12345678\nPeriod:,January\n\nDate,Payee,Amount\n2027-01-01,Acme,-5.00";
+    assert_eq!(documents(None, statement), [r#"{"Date":"2027-01-01","Payee":"Acme","Amount":"-5.00"}"#]);
+    assert!(documents(None, "Time,Mass\ns,kg\n1,1.5\n2,2.5")[0].contains("--header-rows 1 or 2"));
+    for header_rows in [None, Some(2)] {
+        let read = documents(header_rows, ",Billing,,Shipping,\nName,Street,City,Road,Town\nAnn,Elm,Oslo,Oak,Rome");
+        assert!(read.len() == 1 && read[0].contains(r#""Shipping Town":"Rome""#), "{read:?}");
+    }
+}
+
+#[test]
 fn a_missing_header_is_named_and_a_header_of_numbers_is_not_doubted() {
     for text in [
         "2027-03-04,Coffee,3.50\n2027-03-05,Rent,900",
         "T-1,lost card\nT-2,late parcel",
         "2026,lost card\n2027,late parcel",
+        "Ann,5 March 2027\nBo,12 January 2027",
+        "Ann,12 kg\nBo,7 kg",
+        "a3f9c1de,lost\n9bc01f2e,late",
+        "ham,See you at the station\nspam,You have won a prize",
         "T-1001,lost card\nT-1002,late parcel",
         "Ann,ann@example.com\nBo,bo@example.com",
         "Ann,paid\nBo,open\nCy,paid",
@@ -305,7 +325,13 @@ fn a_missing_header_is_named_and_a_header_of_numbers_is_not_doubted() {
         assert!(refused.len() == 1 && refused[0].contains("header seems to be missing"), "{refused:?}");
         assert_eq!(documents(Some(0), text).len(), text.lines().count());
     }
-    for text in ["region,2026,2027\nNorth,10,12", "item,1,2,3\nStool,4,5,6", "name,Q1,2027-01\nAnn,A1,5"] {
+    for text in [
+        "region,2026,2027\nNorth,10,12",
+        "item,1,2,3\nStool,4,5,6",
+        "style,36,38,40\nCoat,4,9,2",
+        "name,Vegan\nAnn,Vegan\nBo,",
+        "name,Q1,2027-01\nAnn,A1,5",
+    ] {
         assert!(documents(None, text)[0].starts_with('{'), "{text}");
     }
 }
@@ -319,6 +345,8 @@ fn a_row_that_only_points_to_a_page_is_fetched_or_refused_and_never_read_as_text
         let kept = rows_with(with_columns(Columns { keep: vec!["vendor".into()], ..Columns::default() }), &[file]);
         assert_eq!(kept, [r#"1=Url("https://shop.example/a"){"vendor":"Acme Tools"}"#]);
     }
+    let titled = rows(&[("in.csv", b"id,Product URL,title\n1,https://shop.example/a,Oak stool with three legs")]);
+    assert!(titled[0].contains("call the column `url` and give --keep title"), "{titled:?}");
     let tickets =
         rows(&[("in.csv", b"id,url,body\n1,https://a.example,I was charged twice\n2,https://a.example,Help")]);
     assert!(tickets.len() == 2 && tickets[1].starts_with("2={"), "{tickets:?}");

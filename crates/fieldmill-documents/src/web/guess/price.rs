@@ -27,7 +27,7 @@ static CURRENCY: LazyLock<Regex> = LazyLock::new(|| {
     let codes =
         "USD|EUR|GBP|CHF|JPY|CAD|AUD|NZD|INR|SEK|NOK|DKK|PLN|CZK|HUF|RON|RUB|BRL|MXN|CNY|KRW|TRY|AED|SAR|ZAR|HRK|BGN";
     Regex::new(&format!(
-        r"(?:R|US|NT)?\p{{Sc}}|(?-u:\b)(?:{codes}|kr|Rs|lei|Lei|Ft|kn|TL|Fr)(?-u:\b)|zł|Kč|руб|р\.|лв|грн|円|元|원"
+        r"(?:(?-u:\b)[A-Z]{{1,2}})?\$|\p{{Sc}}|(?-u:\b)(?:{codes}|kr|Rs|lei|Lei|Ft|kn|TL|Fr)(?-u:\b)|zł|Kč|руб|р\.|лв|грн|円|元|원"
     ))
     .expect("the pattern is valid")
 });
@@ -44,7 +44,12 @@ static WAS_AND_NOW: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 pub(super) fn currency_in(text: &str) -> Option<String> {
-    CURRENCY.find(text).map(|sign| sign.as_str().to_owned())
+    // A code says more than the sign beside it, as in "$40 CAD".
+    let signs = || CURRENCY.find_iter(text).map(|sign| sign.as_str());
+    signs()
+        .find(|sign| sign.len() == 3 && sign.bytes().all(|byte| byte.is_ascii_uppercase()))
+        .or(signs().next())
+        .map(str::to_owned)
 }
 
 /// Whether an element is named as a price or holds a currency and no word.
@@ -64,7 +69,8 @@ pub fn price_text(node: Node<'_>) -> String {
         let before = text[range.start..inner.text_range().start].trim_end();
         let follows_whole =
             before.trim_end_matches(['€', '$', '£', '.', ',', ' ', '\n', '^']).ends_with(|c: char| c.is_ascii_digit());
-        let is_set_apart = inner.is("sup") || has_any!(inner.naming(), "cent fraction decimal");
+        let touches_whole = text[range.start..inner.text_range().start].ends_with(|c: char| c.is_ascii_digit());
+        let is_set_apart = inner.is("sup") || touches_whole || has_any!(inner.naming(), "cent fraction decimal");
         digits.len() == 2 && digits.bytes().all(|byte| byte.is_ascii_digit()) && follows_whole && is_set_apart
     };
     let Some(cents) = node.all().skip(1).take(20).find(is_cents) else { return node.text().to_owned() };
