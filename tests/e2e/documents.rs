@@ -1,48 +1,34 @@
 //! PDFs, mail, scans, long documents, grounding and rules.
 
 use fieldmill_tests::files::{pdf, text_page};
-use fieldmill_tests::{Act, Api, Call, Project};
-use serde_json::{Value, json};
+use fieldmill_tests::{Act, Api, Project, ledger};
+use serde_json::json;
 
 use crate::{column, usages};
 
-const LEDGER: &str = "model: cheap\nchunkTokens: 1500\nschema:\n  type: object\n  required: [number, lines]\n  properties:\n    number: {type: string}\n    \
-    lines: {type: array, items: {type: object, required: [code], properties: {code: {type: string}}}}\n";
-
-/// What a careful reader would find in the part that it is shown.
-fn read_ledger(call: &Call) -> Act {
-    let words = || call.document.split_whitespace();
-    let lines: Vec<Value> =
-        words().filter(|word| word.starts_with("ITEM-")).map(|code| json!({"code": code})).collect();
-    Act::text(json!({"number": words().find(|word| word.starts_with("INV-")), "lines": lines}).to_string())
-}
-
 fn write_ledger(project: &Project, items: usize, pages: usize) -> Vec<String> {
-    let codes: Vec<String> = (0..items).map(|number| format!("ITEM-{number:04}")).collect();
+    let codes: Vec<String> = ledger::codes(items);
     let page = |page: usize| {
-        let lines = codes[page * items / pages..(page + 1) * items / pages]
-            .iter()
-            .map(|code| format!("{code} steel bracket, zinc plated, 4 at 2.50"));
+        let lines = codes[page * items / pages..(page + 1) * items / pages].iter().map(|code| ledger::line(code));
         Some((page == 0).then(|| "Invoice INV-77".to_owned()).into_iter().chain(lines).collect())
     };
     project.write("ledger.pdf", pdf(&(0..pages).map(page).collect::<Vec<_>>()));
-    project.write("ledger.yaml", LEDGER);
+    project.write("ledger.yaml", ledger::EXTRACTOR);
     codes
 }
 
 #[test]
-fn three_hundred_pages_come_out_whole_and_a_kill_repeats_only_the_part_in_flight() {
+fn three_hundred_pages_come_out_whole_and_a_kill_repeats_only_the_calls_in_flight() {
     let project = Project::fleet();
     project.settings("[worker]\nlease_seconds = 2");
     let codes = write_ledger(&project, 2000, 300);
-    project
-        .fake
-        .behave(|call| if call.document.contains("ITEM-1000") { read_ledger(call).held() } else { read_ledger(call) });
+    project.fake.behave(|call| {
+        if call.document.contains("ITEM-1000") { ledger::read(call).held() } else { ledger::read(call) }
+    });
     let worker = project.worker();
     project.run("submit ledger.yaml ledger.pdf --batch b").exits(0);
-    fieldmill_tests::eventually("the middle", || {
-        project.fake.calls().iter().any(|call| call.document.contains("ITEM-1000")).then_some(())
-    });
+    let is_last_chunk = |call: &fieldmill_tests::Call| call.document.contains("ITEM-1999");
+    fieldmill_tests::eventually("the last chunk", || project.fake.calls().into_iter().find(is_last_chunk));
     drop(worker);
     project.fake.release();
     let _heir = project.worker();
@@ -50,22 +36,21 @@ fn three_hundred_pages_come_out_whole_and_a_kill_repeats_only_the_part_in_flight
     let result = project.whole_results("b", 1).remove(0);
     assert_eq!(result["output"]["number"], "INV-77", "{}", result["error"]);
     assert_eq!(column(result["output"]["lines"].as_array().unwrap(), "/code"), codes);
-    assert_eq!(
-        (json!(project.fake.bill().calls - 1), &project.status("b")["usage"]["unconfirmedCalls"]),
-        (result["parts"].clone(), &json!(1))
-    );
+    let repeated = project.fake.bill().requests - (2 * result["parts"].as_u64().unwrap() - 1);
+    let unconfirmed = project.status("b")["usage"]["unconfirmedCalls"].as_u64().unwrap();
+    assert!((1..=unconfirmed).contains(&repeated), "{repeated} calls were repeated, and {unconfirmed} are unconfirmed");
 }
 
 #[test]
 fn a_context_overflow_leads_to_splitting() {
     let project = Project::standalone();
     let codes = write_ledger(&project, 400, 10);
-    project.write("ledger.yaml", LEDGER.replace("chunkTokens: 1500\n", ""));
+    project.write("ledger.yaml", ledger::EXTRACTOR.replace("chunkTokens: 1500\n", ""));
     let too_long = Act::error(
         400,
         json!({"message": "This model's maximum context length is 2048 tokens.", "code": "context_length_exceeded"}),
     );
-    project.fake.behave(move |call| if call.document.len() > 8000 { too_long.clone() } else { read_ledger(call) });
+    project.fake.behave(move |call| if call.document.len() > 8000 { too_long.clone() } else { ledger::read(call) });
     let rows = project.run("run ledger.yaml ledger.pdf").exits(0).rows();
     assert_eq!(column(rows[0]["output"]["lines"].as_array().unwrap(), "/code"), codes);
     project.fake.bill().assert_equals(usages(&rows));
@@ -185,11 +170,11 @@ fn a_part_that_meets_an_outage_is_the_only_one_sent_again() {
     let was_down = std::sync::atomic::AtomicBool::new(false);
     let is_first_time = move || !was_down.swap(true, std::sync::atomic::Ordering::Relaxed);
     project.fake.behave(move |call| {
-        if call.document.contains("ITEM-0300") && is_first_time() { Act::down() } else { read_ledger(call) }
+        if call.document.contains("ITEM-0300") && is_first_time() { Act::down() } else { ledger::read(call) }
     });
     let result = project.run("run ledger.yaml ledger.pdf").exits(0).json();
     assert_eq!(column(result["output"]["lines"].as_array().unwrap(), "/code"), codes);
-    assert_eq!(result["parts"], project.fake.bill().calls);
+    assert_eq!(2 * result["parts"].as_u64().unwrap() - 1, project.fake.bill().calls);
 }
 
 #[test]
@@ -225,4 +210,56 @@ fn a_backslash_that_the_model_did_not_double_is_asked_for_again() {
         project.fake.play(vec![Act::text(r#"{"path": "C:\new"}"#), Act::text(r#"{"path": "C:\\new"}"#)]);
         assert_eq!(project.run_with_input("run path.yaml -", document).exits(0).json()["output"]["path"], r"C:\new");
     }
+}
+
+#[test]
+fn a_long_document_keeps_its_answers_and_its_bill_when_redis_loses_them() {
+    let redis = fieldmill_tests::Redis::start("");
+    let project =
+        Project::on(&fieldmill_tests::Addresses { redis: redis.url(), ..fieldmill_tests::Addresses::shared() });
+    let codes = write_ledger(&project, 1000, 20);
+    project.fake.behave(|call| {
+        if call.document.contains("ITEM-0500") { ledger::read(call).held() } else { ledger::read(call) }
+    });
+    let _worker = project.worker();
+    project.run("submit ledger.yaml ledger.pdf --batch b").exits(0);
+    project.fake.bill_when(|bill| bill.calls > 8 && bill.in_flight == 1);
+    redis.query::<()>(&["FLUSHALL"]);
+    project.fake.release();
+    let status = project.until_finished("b", 1);
+    let result = project.whole_results("b", 1).remove(0);
+    assert_eq!(column(result["output"]["lines"].as_array().unwrap(), "/code"), codes);
+    assert_eq!(2 * result["parts"].as_u64().unwrap() - 1, project.fake.bill().calls);
+    project.fake.bill().assert_equals([&status["usage"]]);
+}
+
+#[test]
+fn flags_are_in_the_result_the_status_and_every_table() {
+    let project = Project::fleet();
+    project.write("contact.yaml", "model: cheap\nschema: {email: string}\ndefaultValue: {email: none}");
+    let job = |id: &str, text: &str| json!({"id": id, "content": text}).to_string() + "\n";
+    project.write(
+        "in.jsonl",
+        job("clean", "Write to a@example.com") + &job("default", "Nothing") + &job("invented", "Write soon"),
+    );
+    project.fake.behave(|call| {
+        if call.document == "Nothing" { Act::invalid() } else { Act::text(r#"{"email": "a@example.com"}"#) }
+    });
+    let _worker = project.worker();
+    project.run("submit contact.yaml in.jsonl --batch b --wait").says("2 flagged");
+    let rows = project.whole_results("b", 3);
+    assert_eq!(column(&rows, "/flags/0/kind"), ["", "default", "ungrounded"]);
+    assert_eq!(project.status("b")["flagged"], 2);
+
+    project.run("results b -o out.csv");
+    let table = project.read("out.csv");
+    let invented = table.lines().find(|line| line.starts_with("invented")).unwrap();
+    let (version, finished_at) = (&rows[2]["extractor"]["version"], &rows[2]["finishedAt"]);
+    assert!(table.lines().next().unwrap().ends_with("flags,extractor_version,finished_at"));
+    let ending = format!(
+        "ungrounded /email: the value is not in the document,{},{}",
+        version.as_str().unwrap(),
+        finished_at.as_str().unwrap()
+    );
+    assert!(invented.ends_with(&ending), "{invented}");
 }

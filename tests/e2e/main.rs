@@ -23,6 +23,7 @@ mod streams;
 mod survival;
 mod tables;
 mod telemetry;
+mod upgrade;
 
 use fieldmill_tests::{Act, Call};
 use serde_json::Value;

@@ -1,9 +1,14 @@
 //! A plain AMQP client, as a user's own producer or consumer would be. It uses none of Fieldmill's code.
 
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use futures_util::StreamExt;
 use futures_util::future::try_join_all;
 use lapin::options::{BasicGetOptions, ConfirmSelectOptions, QueueDeclareOptions};
 use lapin::types::{AMQPValue, FieldTable};
 use lapin::{BasicProperties, Channel, Connection, ConnectionProperties};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
@@ -21,6 +26,14 @@ pub struct Received {
     pub correlation_id: Option<String>,
     pub traceparent: Option<String>,
     pub body: Value,
+}
+
+/// A message as a queue holds it.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct StoredMessage {
+    /// Those that hold text.
+    headers: BTreeMap<String, String>,
+    body: String,
 }
 
 impl Amqp {
@@ -101,6 +114,53 @@ impl Amqp {
                 .await
                 .is_ok()
         })
+    }
+
+    /// Every message of a queue or a stream, up to the first second of silence.
+    pub(crate) fn read_all(&self, queue: &str, is_stream: bool) -> Vec<StoredMessage> {
+        let mut arguments = FieldTable::default();
+        if is_stream {
+            arguments.insert("x-stream-offset".into(), AMQPValue::LongString("first".into()));
+        }
+        self.runtime.block_on(async {
+            let channel = self.connection.create_channel().await.unwrap();
+            channel.basic_qos(1000, Default::default()).await.unwrap();
+            let mut consumer =
+                channel.basic_consume(queue.into(), "".into(), Default::default(), arguments).await.unwrap();
+            let mut messages = Vec::new();
+            while let Ok(Some(Ok(message))) = tokio::time::timeout(Duration::from_secs(1), consumer.next()).await {
+                let headers = message.properties.headers().iter().flat_map(|headers| headers.inner());
+                let headers =
+                    headers.filter_map(|(name, value)| Some((name.to_string(), value.as_long_string()?.to_string())));
+                messages.push(StoredMessage {
+                    headers: headers.collect(),
+                    body: String::from_utf8_lossy(&message.data).into(),
+                });
+            }
+            // A reader marks a stream's end with this, and only that reader knows the mark.
+            messages.retain(|message| message.body != "null");
+            messages
+        })
+    }
+
+    /// Declares a queue or a stream as Fieldmill does, and puts `messages` into it.
+    pub(crate) fn fill(&self, queue: &str, is_stream: bool, messages: &[StoredMessage]) {
+        let mut arguments = FieldTable::default();
+        arguments
+            .insert("x-queue-type".into(), AMQPValue::LongString(if is_stream { "stream" } else { "quorum" }.into()));
+        if !is_stream {
+            arguments.insert("x-delivery-limit".into(), AMQPValue::LongInt(i32::MAX));
+        }
+        self.runtime
+            .block_on(self.channel.queue_declare(queue.into(), QueueDeclareOptions::durable(), arguments))
+            .unwrap();
+        for message in messages {
+            let mut headers = FieldTable::default();
+            for (name, value) in &message.headers {
+                headers.insert(name.as_str().into(), AMQPValue::LongString(value.as_str().into()));
+            }
+            self.publish("", queue, [&message.body], &BasicProperties::default().with_headers(headers));
+        }
     }
 
     pub fn try_receive(&self, queue: &str) -> Option<Received> {

@@ -5,10 +5,12 @@ pub mod chaos;
 mod chromium;
 mod fake;
 pub mod files;
+pub mod ledger;
 mod mcp;
 mod process;
 mod project;
 mod services;
+pub mod stored;
 mod web;
 
 pub use amqp::{Amqp, Received};

@@ -24,6 +24,8 @@ pub struct Project {
     pub namespace: String,
     directory: TempDir,
     variables: Vec<(String, String)>,
+    /// It stands in for the binary of this build.
+    other_binary: Option<PathBuf>,
 }
 
 /// A command that has ended.
@@ -77,6 +79,7 @@ impl Project {
             namespace: namespace.clone(),
             directory: TempDir::new().unwrap(),
             variables: Vec::new(),
+            other_binary: None,
         };
         project.write("ticket.yaml", TICKET_EXTRACTOR);
         project.settings("");
@@ -110,6 +113,10 @@ impl Project {
     pub fn set(&mut self, variable: &str, value: &str) -> &mut Self {
         self.variables.push((variable.into(), value.into()));
         self
+    }
+
+    pub fn use_binary(&mut self, binary: &std::path::Path) {
+        self.other_binary = Some(binary.to_owned());
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -148,7 +155,9 @@ impl Project {
     pub fn command(&self, line: &str) -> Command {
         let executable = std::env::current_exe().unwrap();
         let binary = executable.ancestors().skip(1).map(|folder| folder.join("fieldmill")).find(|path| path.is_file());
-        let mut command = Command::new(binary.expect("the fieldmill binary is not built: run scripts/test"));
+        let mut command = Command::new(
+            self.other_binary.clone().or(binary).expect("the fieldmill binary is not built: run scripts/test"),
+        );
         let inherited = std::env::vars()
             .filter(|(name, _)| ["HOME", "XDG_CACHE_HOME", "SSL_CERT_FILE", "RUST_LOG"].contains(&name.as_str()));
         command

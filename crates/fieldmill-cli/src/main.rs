@@ -11,6 +11,7 @@ mod report;
 mod rows;
 mod settings;
 mod signals;
+mod statistics;
 mod telemetry;
 
 use std::process::ExitCode;

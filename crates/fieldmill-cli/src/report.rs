@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::time::Duration;
 
-use fieldmill_core::{Intake, Tally, Usage};
+use fieldmill_core::{InputCounts, Tally, Usage};
 use indicatif::HumanCount;
 
 use crate::progress::BARS;
@@ -47,8 +47,8 @@ fn counts<const N: usize>(parts: [(u64, &str, bool); N]) -> String {
 }
 
 /// `afresh` says how to start again, for when nothing was new.
-pub fn intake(intake: &Intake, afresh: &str) {
-    let Intake { new, done, queued, repeated, conflicts, bad_rows, ref examples } = *intake;
+pub fn intake(intake: &InputCounts, afresh: &str) {
+    let InputCounts { new, done, queued, repeated, conflicts, bad_rows, ref examples } = *intake;
     examples.iter().for_each(say);
     say(format_args!(
         "Jobs: {}.",
@@ -69,13 +69,14 @@ pub fn intake(intake: &Intake, afresh: &str) {
 }
 
 pub fn tally(tally: &Tally) -> String {
-    let Tally { succeeded, defaulted, failed, cancelled } = *tally;
-    counts([
+    let Tally { succeeded, defaulted, failed, cancelled, flagged } = *tally;
+    let verdicts = counts([
         (succeeded, "succeeded", true),
         (defaulted, "defaulted", false),
         (failed, "failed", true),
         (cancelled, "cancelled", false),
-    ])
+    ]);
+    if flagged > 0 { format!("{verdicts}; {} flagged", HumanCount(flagged)) } else { verdicts }
 }
 
 pub fn cost(usage: &Usage) -> String {

@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 
 use fieldmill_core::InputRow;
 use fieldmill_tables::{FileError, Input};
+use futures_util::{Stream, stream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use crate::progress::Progress;
@@ -55,6 +56,19 @@ impl Rows {
             .into_iter()
             .filter_map(|item| item.map(|(row, _)| row).map_err(|error| self.error = Some(error)).ok())
             .collect()
+    }
+
+    /// The rows one by one, up to the end of the input or to where it could not be read on.
+    pub fn stream(&mut self) -> impl Stream<Item = InputRow> {
+        stream::poll_fn(|context| {
+            self.items.poll_recv(context).map(|item| match item? {
+                Ok((row, _)) => Some(row),
+                Err(error) => {
+                    self.error = Some(error);
+                    None
+                }
+            })
+        })
     }
 
     pub fn is_at_end(&self) -> bool {

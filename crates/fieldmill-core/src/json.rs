@@ -136,6 +136,11 @@ pub fn pointer_step(key: &str) -> String {
     format!("/{}", key.replace('~', "~0").replace('/', "~1"))
 }
 
+/// The JSON Pointer for these keys.
+pub(crate) fn pointer(keys: &[String]) -> String {
+    keys.iter().map(|key| pointer_step(key)).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -3,29 +3,29 @@
 //! This crate has no I/O and no clock. A [`Run`] takes replies and the time as arguments and says what to do next;
 //! its [`Checkpoint`] is all that another process needs to carry on.
 
-mod brakes;
 mod checkpoint;
+mod chunk;
 mod decode;
 mod digest;
 mod duration;
 mod event;
 mod extractor;
+mod flag;
 mod ground;
 mod handle;
-mod intake;
+mod input;
 mod job;
 mod json;
 mod lock;
-mod material;
 mod page;
+mod parsed;
+pub mod policy;
 mod prompt;
 mod published;
 mod result;
 mod row;
 mod run;
-mod sample;
 mod schema;
-mod score;
 pub mod spelling;
 mod tally;
 mod timestamp;
@@ -34,10 +34,8 @@ mod usage;
 #[cfg(test)]
 mod testing;
 
-pub use brakes::{
-    FAILURE_WINDOW, MAX_FAILURE_RATE, budget_reason, failure_rate_reason, most_failures, unpriced_reason,
-};
-pub use checkpoint::{Checkpoint, CheckpointError, RejectedReply};
+pub use checkpoint::{AnswersUpdate, Checkpoint, CheckpointError, CheckpointUpdate, RejectedReply, StoredAnswers};
+pub use chunk::Excerpt;
 pub use decode::{Decoded, Repair, RepairKind, decode, read_sloppy_json};
 pub use digest::Digest;
 pub use duration::parse_duration;
@@ -46,22 +44,21 @@ pub use extractor::{
     BYTES_PER_TOKEN, CacheRetention, Definition, Effort, Example, Extractor, ExtractorError, ExtractorRef,
     MAX_DEFINITION_BYTES, ModelChoice, Models, Question, Quota, Rule, Tier, closest,
 };
+pub use flag::{Flag, FlagKind};
 pub use ground::Span;
 pub use handle::{OutputHandle, OutputPage, PageFormat, PageRequest};
-pub use intake::{Alias, InputRow, Intake};
+pub use input::{Alias, InputCounts, InputRow};
 pub use job::{BatchName, Document, File, InvalidBatchName, Job, MAX_DOCUMENT_BYTES, MAX_JOB_BYTES, Subject};
 pub use json::{ExactJson, excerpt, pointer_step};
 pub use lock::lock;
-pub use material::{Chunk, ContentStats, FieldSource, Findings, Material, Reading, Scan, WordBox};
-pub use page::{Mode, OutputMode, PageOptions};
+pub use page::{Answerer, Mode, OutputMode, PageOptions, Strategy};
+pub use parsed::{Chunk, ContentStats, Draft, FieldSource, ParsedDocument, Reading, Scan, WordBox};
 pub use prompt::{Message, Prompt, Role};
 pub use published::{NamedOrWritten, WrittenExtractor, WrittenJob};
 pub use result::{Conflict, Details, ErrorTag, Failure, JobResult, Status};
 pub use row::{ExtractorChoice, MAX_ID_BYTES, Members, Refusal, Submission};
-pub use run::{Asking, Call, Finish, OutputCap, Reply, Run};
-pub use sample::{Reservoir, Total, scale_up};
+pub use run::{Action, ActionOutcome, Call, CallContent, CallId, CallSpec, Finish, OutputCap, Reply, Run};
 pub use schema::{Dialect, Framing, Problem, Schema, SchemaError, Untranslatable, shape};
-pub use score::{FieldScore, Miss, score};
 pub use tally::{Tally, Verdict};
 pub use timestamp::TimestampSchema;
 pub use usage::{Usage, Usd};

@@ -25,9 +25,48 @@ pub enum Mode {
     Semantic,
 }
 
+/// What a [`Mode`] means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Strategy {
+    pub answerer: Answerer,
+    /// Fields are filled from what a page declares, and from `x-selector`.
+    pub reads_markup: bool,
+    /// A value is taken where it is only likely: from the layout, or from a text with several readings.
+    pub guesses: bool,
+    pub reads_label_pairs: bool,
+}
+
+/// What has the last word on a job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answerer {
+    Model,
+    /// The record is whatever the page itself gives.
+    Page,
+    /// There is no record, only the passages that match a query.
+    Passages,
+}
+
 impl Mode {
+    /// This is the only place that tells one mode from another.
+    pub fn strategy(self) -> Strategy {
+        let model =
+            Strategy { answerer: Answerer::Model, reads_markup: false, guesses: false, reads_label_pairs: false };
+        let page = Strategy { answerer: Answerer::Page, reads_markup: true, guesses: true, ..model };
+        match self {
+            Self::Model => model,
+            Self::Auto => Strategy { reads_markup: true, ..model },
+            Self::Fast => page,
+            Self::Standard => Strategy { reads_label_pairs: true, ..page },
+            Self::Semantic => Strategy { answerer: Answerer::Passages, ..model },
+        }
+    }
+
     pub fn may_call(self) -> bool {
-        matches!(self, Self::Model | Self::Auto)
+        self.strategy().answerer == Answerer::Model
+    }
+
+    pub(crate) fn gives_passages(self) -> bool {
+        self.strategy().answerer == Answerer::Passages
     }
 }
 
@@ -108,6 +147,11 @@ impl PageOptions {
         self.mode.unwrap_or_default()
     }
 
+    /// Whether only an HTML page will do.
+    pub fn needs_page(&self) -> bool {
+        self.selector.is_some() || self.mode().strategy().answerer == Answerer::Page
+    }
+
     pub fn is_multiple(&self) -> bool {
         self.multiple == Some(true)
     }
@@ -132,13 +176,22 @@ impl PageOptions {
         [self.selector.is_some(), self.ref_id.is_some(), self.backend_node_id.is_some()].map(usize::from).iter().sum()
     }
 
+    /// What is wrong with the options that are in force for one job.
+    pub(crate) fn check_for_job(&self, has_schema: bool) -> Result<(), ExtractorError> {
+        self.check(has_schema)?;
+        if self.mode().gives_passages() && self.query().is_none() {
+            return Err(ExtractorError::new("", "`mode: semantic` needs a `query`"));
+        }
+        Ok(())
+    }
+
     /// What is wrong with these options whatever else is given.
     pub(crate) fn check(&self, has_schema: bool) -> Result<(), ExtractorError> {
-        let is_semantic = self.mode() == Mode::Semantic;
+        let is_semantic = self.mode().gives_passages();
         ExtractorError::first_of([
             (self.scopes() > 1, "selector", "give only one of `selector`, `ref_id` and `backendNodeId`"),
             (is_semantic && self.is_multiple(), "multiple", "`mode: semantic` gives passages, not a list: remove one"),
-            (!has_schema && !is_semantic && self.mode() != Mode::Model, "mode", "this mode needs a `schema` to fill"),
+            (!has_schema && self.mode().strategy().reads_markup, "mode", "this mode needs a `schema` to fill"),
             (self.max_chars == Some(0), "maxChars", "must be above zero"),
             (
                 self.selector.as_ref().is_some_and(|selector| selector.len() > MAX_SELECTOR_BYTES),

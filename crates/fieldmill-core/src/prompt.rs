@@ -43,7 +43,7 @@ impl<'a> Prompt<'a> {
         extractor: &Extractor,
         instructions: &str,
         framing: &Framing,
-        document: &'a str,
+        document: Cow<'a, str>,
         scans: &'a [Scan],
         rejected: &'a [RejectedReply],
     ) -> Self {
@@ -62,7 +62,7 @@ impl<'a> Prompt<'a> {
     /// A first call's prompt, with its placeholders unfilled and a stand-in for the document.
     pub fn sample(extractor: &Extractor, framing: &Framing) -> Self {
         let instructions = extractor.definition().system_prompt.as_deref().unwrap_or_default();
-        Self::new(extractor, instructions, framing, "(the document)", &[], &[])
+        Self::new(extractor, instructions, framing, "(the document)".into(), &[], &[])
     }
 
     /// The cheapest request that shows whether a model answers at all.

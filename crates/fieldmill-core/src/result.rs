@@ -11,8 +11,8 @@ use serde_json::Value;
 
 use crate::json::{is_default, present};
 use crate::{
-    BatchName, Checkpoint, Chunk, Digest, ExactJson, ExtractorRef, FieldSource, OutputHandle, Refusal, Repair, Span,
-    Subject, Usage, Verdict,
+    BatchName, Checkpoint, Chunk, Digest, ExactJson, ExtractorRef, FieldSource, Flag, OutputHandle, Refusal, Repair,
+    Span, Subject, Usage, Verdict,
 };
 
 const RESULT_FORMAT: u32 = 1;
@@ -112,7 +112,7 @@ pub struct Details {
     /// The attachments that the model did not get.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unread: Vec<String>,
-    /// How many parts a long document was read in.
+    /// How many chunks a long document was read in.
     #[serde(skip_serializing_if = "is_default")]
     pub parts: usize,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -125,7 +125,7 @@ pub struct Details {
     pub text: Option<String>,
 }
 
-/// The different values that a document's parts gave for one place, which the model then settled.
+/// The different values that a document's chunks gave for one place, which the model then settled.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Conflict {
     pub path: String,
@@ -154,6 +154,9 @@ pub struct JobResult {
     pub error: Option<Failure>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub repairs: Vec<Repair>,
+    /// Why a person should look at the record.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub flags: Vec<Flag>,
     #[serde(flatten)]
     pub details: Details,
     pub turns: u32,
@@ -184,7 +187,11 @@ impl JobResult {
         checkpoint: &Checkpoint,
     ) -> Option<Self> {
         let outcome = checkpoint.outcome.clone()?;
+        let default_cause = outcome.error.as_ref().filter(|_| outcome.output.is_some());
+        let mut flags = Flag::all_of(&outcome.details, default_cause);
+        flags.extend(outcome.flags.iter().cloned());
         Some(Self {
+            flags,
             id: subject.id.clone(),
             batch: subject.batch.clone(),
             version: subject.version.clone(),
@@ -218,8 +225,23 @@ impl JobResult {
         let message = format!(
             "the result takes more than {limit} bytes: split the document, or turn off `spans` and `includeText`"
         );
-        (self.status, self.error) = (Status::Error, Some(Failure::new(ErrorTag::DocumentTooLargeError, message)));
-        (self.output, self.handle, self.defaulted, self.details, self.repairs) = Default::default();
+        self.status = Status::Error;
+        self.error = Some(Failure::new(ErrorTag::DocumentTooLargeError, message));
+        self.output = None;
+        self.handle = None;
+        self.defaulted = false;
+        self.details = Details::default();
+        self.repairs.clear();
+        self.flags.clear();
+    }
+
+    /// Reads a stored result. One that release 0.1 wrote gets the flags that follow from its other keys.
+    pub fn from_json(json: &[u8]) -> Result<Self, serde_json::Error> {
+        let mut result: Self = serde_json::from_slice(json)?;
+        if result.flags.is_empty() {
+            result.flags = Flag::all_of(&result.details, result.error.as_ref().filter(|_| result.defaulted));
+        }
+        Ok(result)
     }
 
     pub fn verdict(&self) -> Verdict {

@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::JobResult;
+
 /// Which count a result goes under.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -30,11 +32,14 @@ pub struct Tally {
     pub defaulted: u64,
     pub failed: u64,
     pub cancelled: u64,
+    /// Those of the succeeded and defaulted results that have flags.
+    pub flagged: u64,
 }
 
 impl Tally {
-    pub fn add(&mut self, verdict: Verdict) {
-        *match verdict {
+    pub fn add(&mut self, result: &JobResult) {
+        self.flagged += u64::from(!result.flags.is_empty());
+        *match result.verdict() {
             Verdict::Succeeded => &mut self.succeeded,
             Verdict::Defaulted => &mut self.defaulted,
             Verdict::Failed => &mut self.failed,

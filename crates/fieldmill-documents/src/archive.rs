@@ -5,8 +5,9 @@ use std::io::Cursor;
 use fieldmill_core::Failure;
 use zip::ZipArchive;
 
-use crate::file::{Reader, damaged};
-use crate::{Format, office};
+use crate::Format;
+use crate::error::damaged;
+use crate::reader::Reader;
 
 pub(crate) type Archive<'a> = ZipArchive<Cursor<&'a [u8]>>;
 
@@ -35,7 +36,7 @@ pub(crate) fn member(reader: &mut Reader, archive: &mut Archive<'_>, name: &str)
 
 pub(crate) fn append(reader: &mut Reader, bytes: &[u8]) -> Result<(), Failure> {
     if anydoc::Format::from_bytes(bytes).is_some() {
-        return office::append(reader, bytes);
+        return reader.append(Format::Office, bytes);
     }
     let (mut archive, mut has_any) = (open(bytes)?, false);
     for name in names(&archive).iter().filter(|name| !name.split('/').any(is_hidden)) {

@@ -6,7 +6,8 @@ use fieldmill_core::Failure;
 use image::codecs::jpeg::JpegEncoder;
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
 
-use crate::file::{Reader, damaged, too_large};
+use crate::error::{damaged, too_large};
+use crate::reader::Reader;
 use crate::tiff_page;
 
 /// Providers scale a larger image down, and some refuse it.
@@ -32,7 +33,7 @@ pub(crate) fn append(reader: &mut Reader, bytes: &[u8]) -> Result<(), Failure> {
             b"MM\0*" => file[4..8].copy_from_slice(&(offset as u32).to_be_bytes()),
             _ => return Err(unreadable("save it as a plain TIFF")),
         }
-        reader.material.page_starts.push(reader.material.text.len());
+        reader.parsed.page_starts.push(reader.parsed.text.len());
         let page = match tiff_page::first(&file).map_err(unreadable)? {
             Some(page) => page,
             None => decode(&file).map_err(unreadable)?,

@@ -1,6 +1,8 @@
 //! Telling what a file is.
 
-use crate::looks_like_html;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 const OFFICE_ENDINGS: [&str; 12] =
     ["doc", "odt", "rtf", "ppt", "pptx", "odp", "xls", "xlsx", "xlsm", "xlsb", "ods", "docm"];
@@ -9,6 +11,17 @@ const ZIP_SIGNATURE: &[u8] = b"PK\x03\x04";
 /// Word, Excel, PowerPoint and Outlook all used this container.
 const COMPOUND_SIGNATURE: &[u8] = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1";
 const RTF_SIGNATURE: &[u8] = br"{\rtf";
+
+static OPENING: LazyLock<Regex> = LazyLock::new(|| {
+    let tags = "!doctype html|html|head|body|div|p|table|ul|ol|dl|h[1-6]|section|article|main|header|nav|span|script|meta|title|a href";
+    Regex::new(&format!(r"(?s)^(?:[ \t\r\n]|<\?xml[^>]*>|<!--.*?-->)*<(?i-u:{tags})[ \t\r\n>=]"))
+        .expect("the pattern is valid")
+});
+
+pub fn looks_like_html(text: &str) -> bool {
+    let text = text.trim_start_matches(['\u{feff}', ' ', '\t', '\r', '\n']);
+    text.starts_with('<') && OPENING.is_match(text)
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {

@@ -1,26 +1,28 @@
-//! From a document's bytes to what a model reads, or for a web page to a record with no model at all.
+//! From a document's bytes to a parsed document: its text, with the tree of a page or the boxes of a PDF's words.
 //!
-//! Everything here blocks, and touches no file or network.
+//! Nothing here knows an extractor. Everything blocks, and touches no file or network.
 
 mod archive;
 mod bitmap;
 mod docx;
+mod encoding;
+mod error;
 mod file;
 mod format;
+pub mod html;
 mod mail;
+mod markdown_text;
 mod office;
 mod pdf;
-mod ranking;
+mod reader;
 mod symbols;
 #[cfg(test)]
 mod tests;
 mod tiff_page;
-mod web;
 
 pub use archive::is_hidden;
-pub use file::{encoding_named, read_file};
-pub use format::Format;
+pub use encoding::{decode_html, encoding_named};
+pub use file::read_file;
+pub use format::{Format, looks_like_html};
 pub use mail::Mailbox;
 pub use office::{Sheet, SheetRow, read_sheets, with_sign};
-pub use ranking::apply_query;
-pub use web::{check_selectors, decode_html, looks_like_html, read_page};

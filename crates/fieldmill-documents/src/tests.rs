@@ -3,7 +3,7 @@
 use std::io::{Cursor, Write};
 use std::path::Path;
 
-use fieldmill_core::{ErrorTag, Failure, Material, Scan};
+use fieldmill_core::{ErrorTag, Failure, ParsedDocument, Scan};
 
 use crate::{Format, read_file};
 
@@ -11,11 +11,11 @@ pub(crate) fn fixture_bytes(name: &str) -> Vec<u8> {
     std::fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(name)).unwrap()
 }
 
-fn read(name: &str, bytes: &[u8]) -> Result<Material<'static>, Failure> {
+fn read(name: &str, bytes: &[u8]) -> Result<ParsedDocument<'static>, Failure> {
     read_file(Format::of(name, None, bytes), bytes)
 }
 
-pub(crate) fn fixture(name: &str) -> Material<'static> {
+pub(crate) fn fixture(name: &str) -> ParsedDocument<'static> {
     read(name, &fixture_bytes(name)).unwrap()
 }
 
@@ -77,13 +77,9 @@ fn an_archive_gives_each_file_that_can_be_read_and_lists_the_others() {
         ("c.zip", &inner),
         ("__MACOSX/._a.rtf", b"\0"),
     ];
-    let material = read("all.zip", &zipped(&files)).unwrap();
-    assert!(
-        ["File: a.rtf", "by rail", "Deep inside"].iter().all(|text| material.text.contains(text)),
-        "{}",
-        material.text
-    );
-    assert_eq!(material.unread, ["b.pdf"]);
+    let parsed = read("all.zip", &zipped(&files)).unwrap();
+    assert!(["File: a.rtf", "by rail", "Deep inside"].iter().all(|text| parsed.text.contains(text)), "{}", parsed.text);
+    assert_eq!(parsed.unread, ["b.pdf"]);
     assert!(read("all.zip", &zipped(&files[1..2])).is_err() && read("plan.pages", &inner).is_err());
     let nested = (0..20).fold(inner, |inner, _| zipped(&[("in.zip", &inner)]));
     assert_eq!(read("all.zip", &nested).unwrap_err().tag, ErrorTag::DocumentTooLargeError);
@@ -153,7 +149,7 @@ fn word_s_equations_and_greek_letters_keep_their_meaning() {
     assert_eq!(word_text(&format!("<w:p>{half}{dose}</w:p>"), &[]).text, "(1)/(2) 5 μg ±\n");
 }
 
-fn word_text(body: &str, others: &[(&str, &str)]) -> Material<'static> {
+fn word_text(body: &str, others: &[(&str, &str)]) -> ParsedDocument<'static> {
     let files: Vec<_> =
         [("word/document.xml", body)].iter().chain(others).map(|(name, xml)| (*name, xml.as_bytes())).collect();
     read("a.docx", &zipped(&files)).unwrap()
@@ -233,9 +229,9 @@ fn word_s_looks_boxes_and_merged_cells_keep_their_meaning() {
         run("", "b")
     );
     let body = format!("<w:p>{}</w:p><w:tbl>{row}</w:tbl>", runs.concat());
-    let material = word_text(&body, &[("word/afchunk.html", "<p>More"), ("word/comments.xml", "")]);
+    let parsed = word_text(&body, &[("word/afchunk.html", "<p>More"), ("word/comments.xml", "")]);
     assert_eq!(
-        (&*material.text, &material.unread[..]),
+        (&*parsed.text, &parsed.unread[..]),
         ("~~500~~450^2 [x] \n| a | | b |\nMore", &["word/comments.xml".to_owned()][..])
     );
 }

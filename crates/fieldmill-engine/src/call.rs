@@ -1,315 +1,268 @@
-//! One call of a job: waiting for room, sending it, and saving what came of it.
+//! One call of a job: trying it until it has a reply, and saving what came of each try.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use fieldmill_core::{Asking, ErrorTag, EventKind, Failure, Framing, Prompt, Reply, Tier, Usage};
-use fieldmill_models::{Answer, Bill, CallError, Encoded, Fault};
+use fieldmill_core::{ActionOutcome, Call, CallSpec, ErrorTag, Failure, Framing, Prompt, Reply, Run, Tier, Usage};
+use fieldmill_models::{Answer, Encoded, Fault};
 use jiff::Timestamp;
 
-use crate::drive::{Driver, Outcome, jittered_backoff, wait};
+use crate::drive::{Driver, Exit, Step, jittered_backoff};
 use crate::pacing::{LONGEST_COOL_DOWN, Misfit};
 use crate::route::Route;
-use crate::{Deferred, Host, Reservation, Stop};
+use crate::send::{BUDGET_POLL, Ending, Purpose, Sent};
+use crate::{Deferred, Host, Settlement, Stop};
 
-const BUDGET_POLL: Duration = Duration::from_millis(25);
-
-/// A call that went out. Its reservation is open until the next save.
-struct Sent<I> {
-    ending: Ending<I>,
-    spent: Usage,
-    elapsed: Duration,
+pub(crate) struct Caller<'d, 'a, H> {
+    driver: &'d Driver<'a, H>,
+    call: Call,
+    /// How many answers the model had given anyone when this call's last try failed.
+    answers_at_last_failure: Option<u64>,
 }
 
-enum Ending<I> {
-    Answered(Answer),
-    Failed(Fault),
-    OutOfTime,
-    Aborted(I),
+/// How one try ended.
+#[derive(PartialEq)]
+enum Try {
+    /// The state machine has the call's outcome, or no longer wants one.
+    Finished,
+    Again,
+    /// The model is down, so nothing was sent and its fallback is next.
+    Diverted,
 }
 
-/// A job's place among those that wait for room in a budget.
-type PlaceInLine = Option<tokio::sync::OwnedMutexGuard<()>>;
+/// What follows a try that brought no reply.
+enum Sequel<I> {
+    Go(Try),
+    Stop(Stop<I>),
+    BackOff { pause: Duration, cause: String },
+}
 
-/// How long to wait before the next try, and why.
-type Backoff = (Duration, String);
+impl<'d, 'a, H: Host> Caller<'d, 'a, H> {
+    pub fn new(driver: &'d Driver<'a, H>, call: Call) -> Self {
+        Self { driver, call, answers_at_last_failure: None }
+    }
 
-impl<H: Host> Driver<'_, H> {
-    /// One call and its consequences. False, with no call, if the model is down and `may_divert`.
-    pub(crate) async fn attempt(&mut self, route: &Route, may_divert: bool) -> Outcome<bool, H> {
-        let is_deferred = self.plan.extractor.definition().tier == Tier::Batch;
-        let scout = if is_deferred { None } else { wait(self.host, route.scout()).await? };
-        let (endpoint, asking) = (&route.endpoint, route.asking());
-        let call = self.run.call(asking);
-        let (turn, time_left) = (call.turn, call.time_left);
-        if !endpoint.model.has_vision && !call.prompt.messages[0].scans.is_empty() {
-            let message = format!(
-                "the document has scans or images, and {} cannot see them: choose a model that can",
-                endpoint.model.key()
-            );
-            return self.fail(Failure::new(ErrorTag::ModelError, message)).await.map(|()| true);
+    pub async fn make(mut self) -> Step<(), H> {
+        let routes = match self.driver.plan.routes(self.call.stage, &self.call.question) {
+            Ok(routes) => routes,
+            Err(failure) => return Box::pin(self.driver.report(ActionOutcome::Failed(failure))).await,
+        };
+        let mut route = &routes.primary;
+        loop {
+            let may_divert = routes.fallback.is_some() && std::ptr::eq(route, &routes.primary);
+            route = match self.try_once(route, may_divert).await? {
+                Try::Finished => return Ok(()),
+                Try::Again => &routes.primary,
+                Try::Diverted => routes.fallback.as_ref().unwrap_or(&routes.primary),
+            };
         }
-        let request = route.encode(asking.framing, &call.prompt, call.max_output_tokens);
-        drop(call);
-        if let Err(misfit) = endpoint.pacer.check_fits(&request) {
-            match misfit {
-                Misfit::Context(failure) => self.run.handle_overflow(failure, Timestamp::now()),
-                Misfit::Quota(failure) => self.run.fail(failure, Timestamp::now()),
-            }
-            return self.save_unbilled().await.map(|()| true);
+    }
+
+    async fn try_once(&mut self, route: &Route, may_divert: bool) -> Step<Try, H> {
+        let driver = self.driver;
+        let endpoint = &route.endpoint;
+        let is_deferred = driver.plan.extractor.definition().tier == Tier::Batch;
+        let canary = if is_deferred { None } else { driver.wait(route.canary()).await? };
+        let spec = route.spec();
+
+        let run = driver.run.lock().await;
+        let Some(content) = run.content(&self.call, spec) else { return Ok(Try::Finished) };
+        let purpose = Purpose::Turn {
+            turn: self.call.turn,
+            time_left: content.time_left,
+            may_divert,
+            is_first_try: run.failed_tries(&self.call) == 0,
+        };
+        let is_retry = run.is_retry(&self.call);
+        let has_scans = !content.prompt.messages[0].scans.is_empty();
+        let request = route.encode(spec.framing, &content.prompt, content.max_output_tokens);
+        drop(content);
+        drop(run);
+
+        if let Some(obstacle) = self.obstacle(route, &request, has_scans) {
+            Box::pin(driver.report(obstacle)).await?;
+            return Ok(Try::Finished);
         }
         if is_deferred {
-            return Box::pin(self.attempt_in_batch(route, asking, request)).await.map(|()| true);
+            return Box::pin(self.try_in_batch(route, spec, request)).await;
         }
-
-        let Some(Sent { ending, spent, elapsed }) =
-            self.send(route, request, Some(turn), time_left, may_divert).await?
-        else {
-            return Ok(false);
+        let Some(Sent { ending, settlement, elapsed }) = driver.send(route, request, purpose, is_retry).await? else {
+            return Ok(Try::Diverted);
         };
         if !matches!(ending, Ending::Failed(Fault::Adapted | Fault::SchemaRefused(_))) {
-            route.mark_scouted();
+            route.mark_proven();
         }
-        match ending {
-            Ending::Answered(answer) => {
-                drop(scout);
-                self.handle_answer(route, asking, answer, spent, elapsed);
-                self.save(spent, &endpoint.model.name).await?;
-            }
-            unanswered => {
-                let answered_others =
-                    self.answers_at_last_failure.is_some_and(|answers| endpoint.pacer.is_well_since(answers));
-                let (stop, backoff) = self.handle_unanswered(route, unanswered, spent, answered_others);
-                drop(scout);
-                Box::pin(self.recover(route, spent, stop, backoff, may_divert)).await?;
-            }
+        let mut run = driver.run.lock().await;
+        if let Ending::Answered(answer) = ending {
+            drop(canary);
+            self.handle_answer(&mut run, route, spec, answer, settlement.spent, elapsed);
+            driver.save(&mut run, settlement).await?;
+            return Ok(Try::Finished);
         }
-        Ok(true)
+        let were_others_answered =
+            self.answers_at_last_failure.is_some_and(|answers| endpoint.pacer.is_well_since(answers));
+        let sequel = self.handle_unanswered(&mut run, route, ending, settlement.spent, were_others_answered);
+        drop(canary);
+        Box::pin(driver.save(&mut run, settlement)).await?;
+        let failed_tries = run.failed_tries(&self.call);
+        drop(run);
+        Box::pin(self.follow(route, sequel, failed_tries, may_divert)).await
     }
 
-    fn handle_answer(&mut self, route: &Route, asking: Asking<'_>, answer: Answer, usage: Usage, elapsed: Duration) {
+    /// Why `request` cannot be sent at all.
+    fn obstacle(&self, route: &Route, request: &Encoded, has_scans: bool) -> Option<ActionOutcome<'_>> {
+        let model = &route.endpoint.model;
+        if has_scans && !model.has_vision {
+            let message = format!(
+                "the document has scans or images, and {} cannot see them: choose a model that can",
+                model.key()
+            );
+            return Some(ActionOutcome::Failed(Failure::new(ErrorTag::ModelError, message)));
+        }
+        match route.endpoint.pacer.check_fits(request) {
+            Ok(()) => None,
+            Err(Misfit::Context(failure)) => Some(ActionOutcome::Overflowed { call: &self.call, failure }),
+            Err(Misfit::Quota(failure)) => Some(ActionOutcome::Failed(failure)),
+        }
+    }
+
+    fn handle_answer(
+        &self,
+        run: &mut Run<'_>,
+        route: &Route,
+        spec: CallSpec<'_>,
+        answer: Answer,
+        usage: Usage,
+        elapsed: Duration,
+    ) {
         let Answer { text, thinking, finish, .. } = answer;
         let reply = Reply { text, thinking, finish, usage, model: route.endpoint.model.name.clone(), elapsed };
-        self.run.handle_reply(reply, asking, Timestamp::now());
-        self.answers_at_last_failure = None;
+        run.handle(ActionOutcome::Replied { call: &self.call, reply, spec }, Timestamp::now());
     }
 
-    /// Why the job must stop, and how long it should wait before it tries again.
     fn handle_unanswered(
         &mut self,
+        run: &mut Run<'_>,
         route: &Route,
         ending: Ending<H::Interrupt>,
         spent: Usage,
-        answered_others: bool,
-    ) -> (Option<Stop<H::Interrupt>>, Option<Backoff>) {
+        were_others_answered: bool,
+    ) -> Sequel<H::Interrupt> {
+        let call = &self.call;
         let now = Timestamp::now();
-        self.run.handle_spend(spent);
-        match ending {
+        run.handle(ActionOutcome::Spent(spent), now);
+        let sequel = match ending {
             Ending::Failed(Fault::Rejected(failure)) if failure.tag == ErrorTag::DocumentTooLargeError => {
-                self.run.handle_overflow(failure, now)
+                run.handle(ActionOutcome::Overflowed { call, failure }, now);
+                Sequel::Go(Try::Finished)
             }
-            Ending::Failed(Fault::Rejected(failure)) => self.run.fail(failure, now),
-            Ending::Failed(Fault::Blocked(reason)) => {
-                return (Some(Stop::Blocked(format!("{}: {reason}", route.endpoint.model.key()))), None);
+            Ending::Failed(Fault::Rejected(failure)) => {
+                run.handle(ActionOutcome::Failed(failure), now);
+                Sequel::Go(Try::Finished)
+            }
+            Ending::OutOfTime => {
+                run.handle(ActionOutcome::OutOfTime, now);
+                Sequel::Go(Try::Finished)
             }
             Ending::Failed(Fault::Unavailable { cause, retry_after }) => {
                 self.answers_at_last_failure = Some(route.endpoint.pacer.answers());
-                self.run.handle_failed_call(&cause, answered_others, now);
-                return (
-                    None,
-                    Some((
-                        retry_after
-                            .unwrap_or_default()
-                            .min(LONGEST_COOL_DOWN)
-                            .max(jittered_backoff(self.run.failed_calls())),
-                        cause,
-                    )),
-                );
+                run.handle(ActionOutcome::Unanswered { call, cause: &cause, were_others_answered }, now);
+                let asked_for = retry_after.unwrap_or_default().min(LONGEST_COOL_DOWN);
+                Sequel::BackOff { pause: asked_for.max(jittered_backoff(run.failed_tries(call))), cause }
             }
-            Ending::Failed(Fault::SchemaRefused(reason)) => route.give_up_native_output(&reason),
-            Ending::OutOfTime => self.run.handle_out_of_time(now),
-            Ending::Aborted(interrupt) => return (Some(Stop::Interrupted(interrupt)), None),
-            Ending::Answered(_) | Ending::Failed(Fault::Throttled { .. } | Fault::Adapted) => {}
-        }
-        (None, None)
+            Ending::Failed(Fault::SchemaRefused(reason)) => {
+                route.give_up_native_output(&reason);
+                Sequel::Go(Try::Again)
+            }
+            Ending::Failed(Fault::Blocked(reason)) => {
+                Sequel::Stop(Stop::Blocked(format!("{}: {reason}", route.endpoint.model.key())))
+            }
+            Ending::Aborted(interrupt) => Sequel::Stop(Stop::Interrupted(interrupt)),
+            Ending::Answered(_) | Ending::Failed(Fault::Throttled { .. } | Fault::Adapted) => Sequel::Go(Try::Again),
+        };
+        if run.checkpoint().is_final() { Sequel::Go(Try::Finished) } else { sequel }
     }
 
-    async fn recover(
-        &mut self,
+    async fn follow(
+        &self,
         route: &Route,
-        spent: Usage,
-        stop: Option<Stop<H::Interrupt>>,
-        backoff: Option<(Duration, String)>,
+        sequel: Sequel<H::Interrupt>,
+        failed_tries: u32,
         has_fallback: bool,
-    ) -> Outcome<(), H> {
+    ) -> Step<Try, H> {
+        let (pause, cause) = match sequel {
+            Sequel::Go(next) => return Ok(next),
+            Sequel::Stop(stop) => return Err(Exit::Stop(stop)),
+            Sequel::BackOff { pause, cause } => (pause, cause),
+        };
         let endpoint = &route.endpoint;
-        self.save(spent, &endpoint.model.name).await?;
-        let is_hopeless = |patience| !has_fallback && endpoint.pacer.has_only_failed_for(patience);
-        match (stop, backoff) {
-            _ if self.run.checkpoint().is_final() => Ok(()),
-            (Some(stop), _) => Err(stop),
-            (None, Some((_, cause))) if self.plan.engine.0.options.first_answer_patience.is_some_and(is_hopeless) => {
-                Err(Stop::Blocked(format!(
-                    "{} has not answered once: check its `base_url` ({cause})",
-                    endpoint.model.key()
-                )))
-            }
-            (None, Some((backoff, _))) => {
-                wait(self.host, tokio::time::sleep(backoff)).await?;
-                self.probe(route).await
-            }
-            (None, None) => Ok(()),
+        let timeout = self.driver.plan.engine.0.options.first_answer_timeout;
+        if !has_fallback && timeout.is_some_and(|timeout| endpoint.pacer.has_only_failed_for(timeout)) {
+            let reason = format!("{} has not answered once: check its `base_url` ({cause})", endpoint.model.key());
+            return Err(Exit::Stop(Stop::Blocked(reason)));
         }
+        self.driver.wait(tokio::time::sleep(pause)).await?;
+        if self.answers_at_last_failure.is_some_and(|answers| endpoint.pacer.take_probe(answers, failed_tries)) {
+            self.probe(route).await?;
+        }
+        Ok(Try::Again)
     }
 
     /// With no other calls to compare, only a trivial request tells a job that always fails from an outage.
-    async fn probe(&mut self, route: &Route) -> Outcome<(), H> {
-        let endpoint = &route.endpoint;
-        if !self
-            .answers_at_last_failure
-            .is_some_and(|answers| endpoint.pacer.take_probe(answers, self.run.failed_calls()))
-        {
-            return Ok(());
-        }
+    async fn probe(&self, route: &Route) -> Step<(), H> {
+        let driver = self.driver;
         let request = route.encode(&Framing::prompted(None), &Prompt::probe(), Prompt::PROBE_OUTPUT_TOKENS);
-        let Some(Sent { ending, spent, .. }) = self.send(route, request, None, None, false).await? else {
+        let Some(Sent { ending, settlement, .. }) = driver.send(route, request, Purpose::Probe, false).await? else {
             return Ok(());
         };
-        self.run.handle_spend(spent);
-        self.save(spent, &endpoint.model.name).await?;
-        if let Ending::Aborted(interrupt) = ending { Err(Stop::Interrupted(interrupt)) } else { Ok(()) }
+        let mut run = driver.run.lock().await;
+        run.handle(ActionOutcome::Spent(settlement.spent), Timestamp::now());
+        driver.save(&mut run, settlement).await?;
+        if let Ending::Aborted(interrupt) = ending { Err(Exit::interrupted(interrupt)) } else { Ok(()) }
     }
 
     /// Takes in what a provider's batch gave for `request`, or else puts `request` into the next one.
-    async fn attempt_in_batch(&mut self, route: &Route, asking: Asking<'_>, request: Encoded) -> Outcome<(), H> {
-        let stop = match self.host.take_deferred() {
-            None => {
-                if self.run.note_deferral() {
-                    self.save_unbilled().await?;
+    async fn try_in_batch(&mut self, route: &Route, spec: CallSpec<'_>, request: Encoded) -> Step<Try, H> {
+        let driver = self.driver;
+        let Some(deferred) = driver.host.take_deferred() else { return self.defer(route, request).await };
+        let mut run = driver.run.lock().await;
+        let mut sequel = Sequel::Go(Try::Again);
+        if let Deferred::Replied { reply, usage, were_others_answered } = deferred {
+            route.labels.record_spend(&usage, run.is_retry(&self.call));
+            match route.endpoint.client.read_from_batch(&reply, &request) {
+                Ok(_) if run.has_started_over() => run.handle(ActionOutcome::Spent(usage), Timestamp::now()),
+                Ok(answer) => {
+                    self.handle_answer(&mut run, route, spec, answer, usage, Duration::ZERO);
+                    sequel = Sequel::Go(Try::Finished);
                 }
-                let mut place_in_line = None;
-                while !self.reserve(&request, &mut place_in_line, || {}).await? {}
-                drop(place_in_line);
-                if let Some(interrupt) = self.host.defer(&route.endpoint.name, request).await {
-                    return Err(Stop::Interrupted(interrupt));
-                }
-                self.save_unbilled().await?;
-                return wait(self.host, tokio::time::sleep(BUDGET_POLL)).await;
-            }
-            Some(Deferred::NotRun | Deferred::Lost) => None,
-            Some(Deferred::Replied { reply, usage, were_others_answered }) => {
-                route.labels.record_spend(&usage, self.run.is_retrying());
-                match route.endpoint.client.read_from_batch(&reply, &request) {
-                    Ok(_) if self.run.has_started_over() => {
-                        self.run.handle_spend(usage);
-                        None
-                    }
-                    Ok(answer) => {
-                        self.handle_answer(route, asking, answer, usage, Duration::ZERO);
-                        None
-                    }
-                    Err(error) => {
-                        // After the first round, a job that always fails is alone in its order.
-                        let is_its_own_fault = were_others_answered || self.run.has_failed_alone();
-                        self.handle_unanswered(route, Ending::Failed(error.fault), usage, is_its_own_fault).0
-                    }
+                Err(error) => {
+                    // After the first round, a job that always fails is alone in its provider's batch.
+                    let is_its_own_fault = were_others_answered || run.has_failed_alone(&self.call);
+                    sequel =
+                        self.handle_unanswered(&mut run, route, Ending::Failed(error.fault), usage, is_its_own_fault);
                 }
             }
-        };
-        self.save_unbilled().await?;
-        stop.map_or(Ok(()), Err)
+        }
+        driver.save_unbilled(&mut run).await?;
+        match sequel {
+            Sequel::Go(next) => Ok(next),
+            Sequel::Stop(stop) => Err(Exit::Stop(stop)),
+            Sequel::BackOff { .. } => Ok(Try::Again),
+        }
     }
 
-    /// False after a wait for room in the budget, before which it calls `refused`.
-    async fn reserve(
-        &mut self,
-        request: &Encoded,
-        place_in_line: &mut PlaceInLine,
-        refused: impl FnOnce(),
-    ) -> Outcome<bool, H> {
-        let Reservation::Wait(line) = self.host.reserve(request.cost_bound).await.map_err(Stop::Interrupted)? else {
-            return Ok(true);
-        };
-        refused();
-        match place_in_line {
-            Some(_) => wait(self.host, tokio::time::sleep(BUDGET_POLL)).await?,
-            None => *place_in_line = Some(wait(self.host, line.lock_owned()).await?),
+    async fn defer(&self, route: &Route, request: Encoded) -> Step<Try, H> {
+        let driver = self.driver;
+        let mut run = driver.run.lock().await;
+        if run.note_deferral() {
+            driver.save_unbilled(&mut run).await?;
         }
-        Ok(false)
-    }
-
-    /// Waits for the limits and the budget, then calls. A probe has no `turn`.
-    async fn send(
-        &mut self,
-        route: &Route,
-        request: Encoded,
-        turn: Option<u32>,
-        time_left: Option<Duration>,
-        may_divert: bool,
-    ) -> Outcome<Option<Sent<H::Interrupt>>, H> {
-        let (endpoint, arrived) = (&route.endpoint, Instant::now());
-        let (bound, mut place_in_line) = (request.cost_bound, None);
-        let permit = loop {
-            let admission = endpoint.pacer.admit(&request, turn.is_none(), may_divert);
-            let admitted = wait(self.host, admission).await;
-            if endpoint.pacer.was_limited_since(arrived) {
-                self.host.note_limited();
-                route.labels.record_wait(arrived.elapsed());
-            }
-            let mut permit = admitted?;
-            if permit.is_none() {
-                return Ok(None);
-            }
-            self.reserve(&request, &mut place_in_line, || permit.take().into_iter().for_each(|permit| permit.unused()))
-                .await?;
-            if let Some(permit) = permit {
-                break permit;
-            }
-        };
-        drop(place_in_line);
-        if let Some(turn) = turn {
-            self.host.emit(EventKind::TurnStart { turn });
-            self.host.emit(EventKind::LlmCall { turn, model: endpoint.model.name.clone() });
+        let reservation = driver.reserve_when_possible(request.cost_bound).await?;
+        if let Some(interrupt) = driver.host.defer(reservation, &route.endpoint.name, request).await {
+            driver.forget_reservation(Some(reservation));
+            return Err(Exit::interrupted(interrupt));
         }
-
-        let started = Instant::now();
-        let out_of_time = async {
-            match time_left {
-                Some(time_left) => Box::pin(tokio::time::sleep(time_left)).await,
-                None => std::future::pending().await,
-            }
-        };
-        let (ending, bill) = tokio::select! {
-            biased;
-            called = endpoint.client.call(request) => match called {
-                Ok(answer) => { let bill = answer.bill; (Ending::Answered(answer), bill) }
-                Err(CallError { fault, bill }) => (Ending::Failed(fault), bill),
-            },
-            () = out_of_time => (Ending::OutOfTime, Bill::Unknown),
-            interrupt = self.host.aborted() => (Ending::Aborted(interrupt), Bill::Unknown),
-        };
-        let elapsed = started.elapsed();
-
-        let spent = match (bill, &ending) {
-            (Bill::Known(usage), _) => usage,
-            (Bill::Free, _) => Usage::default(),
-            // A reply that came without its usage was certainly billed, so its cost is unknown and not zero.
-            (Bill::Unknown, Ending::Answered(_)) => Usage { cost_usd: None, ..Usage::unconfirmed(bound) },
-            (Bill::Unknown, _) => Usage::unconfirmed(bound),
-        };
-        let error_type = match &ending {
-            Ending::Answered(answer) => {
-                permit.answered(answer);
-                None
-            }
-            Ending::Failed(fault) => {
-                permit.failed(fault, self.run.failed_calls() == 0 || turn.is_none());
-                Some(fault.name())
-            }
-            Ending::OutOfTime | Ending::Aborted(_) => Some("abandoned"),
-        };
-        route.labels.record_duration(elapsed, error_type);
-        route.labels.record_spend(&spent, self.run.is_retrying());
-        self.trace.add_call(&endpoint.model.name, &route.labels.call, &spent, elapsed, error_type);
-        Ok(Some(Sent { ending, spent, elapsed }))
+        driver.save(&mut run, Settlement { reservation: Some(reservation), ..Settlement::default() }).await?;
+        driver.wait(tokio::time::sleep(BUDGET_POLL)).await?;
+        Ok(Try::Again)
     }
 }

@@ -6,18 +6,20 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use fieldmill_core::{Definition, Extractor, ExtractorError, Failure, Job, OutputHandle, Tier, lock};
-use fieldmill_models::{Catalog, CatalogError, Client, ClientError, Model, ModelSettings, ProviderKind};
-use fieldmill_sources::{SharedPace, SourceSettings, Sources, check_selectors};
+use fieldmill_extract::check_selectors;
+use fieldmill_models::{Catalog, CatalogError, Client, ClientError, Model, ModelSettings, ProviderKind, Transport};
+use fieldmill_sources::{SharedPace, SourceSettings, Sources};
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
-use crate::disk::{Shelf, Turns};
+use crate::disk_cache::DiskCache;
 use crate::pacing::Pacer;
 use crate::route::Endpoint;
-use crate::{Ask, Prepared, Share, SharedLimits};
+use crate::single_flight::SingleFlight;
+use crate::{LimitRequest, Prepared, Share, SharedLimits};
 
 const MAX_IDLE_ENDPOINTS: usize = 256;
 
@@ -27,12 +29,14 @@ pub struct EngineOptions {
     pub concurrency: usize,
     pub shared_limits: Option<Arc<dyn SharedLimits>>,
     /// How long to wait for a model that has never answered, which is more often a wrong address than an outage.
-    pub first_answer_patience: Option<Duration>,
+    pub first_answer_timeout: Option<Duration>,
     pub sources: SourceSettings,
     /// Holds the cache and the handles' outputs. By default it is in the user's data folder.
     pub data_dir: Option<PathBuf>,
-    /// Whether its hosts can [defer](crate::Host::defer) calls, which `tier: batch` needs.
+    /// Whether its hosts can [defer](crate::BatchQueue::defer) calls, which `tier: batch` needs.
     pub can_defer: bool,
+    /// Carries every model's requests in place of HTTP.
+    pub transport: Option<Arc<dyn Transport>>,
 }
 
 impl Default for EngineOptions {
@@ -40,10 +44,11 @@ impl Default for EngineOptions {
         Self {
             concurrency: 256,
             shared_limits: None,
-            first_answer_patience: Some(Duration::from_secs(60)),
+            first_answer_timeout: Some(Duration::from_secs(60)),
             sources: SourceSettings::default(),
             data_dir: None,
             can_defer: false,
+            transport: None,
         }
     }
 }
@@ -72,10 +77,9 @@ pub(crate) struct Shared {
     catalog: Catalog,
     pub options: EngineOptions,
     sources: Sources,
-    pub cache: Shelf,
-    pub handles: Shelf,
-    /// Jobs with the same work take turns, so that the later ones find it in the cache.
-    pub turns: Turns,
+    pub cache: DiskCache,
+    pub handles: DiskCache,
+    pub single_flight: SingleFlight,
     slots: Arc<Semaphore>,
     pacers: Mutex<HashMap<String, Arc<Pacer>>>,
     /// By the name that extractors use, since aliases of one model may differ in price.
@@ -87,9 +91,9 @@ struct HostLimits(Arc<dyn SharedLimits>);
 
 impl SharedPace for HostLimits {
     fn turn<'a>(&'a self, host: &'a str, per_minute: std::num::NonZeroU64) -> BoxFuture<'a, ()> {
-        let ask = Ask { requests: Some(Share { amount: 1, per_minute }), ..Ask::default() };
+        let request = LimitRequest { requests: Some(Share { amount: 1, per_minute }), ..LimitRequest::default() };
         Box::pin(async move {
-            while let Err(wait) = self.0.take(&format!("host {host}"), ask).await {
+            while let Err(wait) = self.0.take(&format!("host {host}"), request).await {
                 tokio::time::sleep(wait).await;
             }
         })
@@ -104,12 +108,12 @@ impl Engine {
     pub fn with_options(catalog: Catalog, options: EngineOptions) -> Result<Self, CatalogError> {
         let pace = options.shared_limits.clone().map(|limits| Arc::new(HostLimits(limits)) as _);
         let data_dir = options.data_dir.clone().or_else(|| Some(dirs::data_local_dir()?.join("fieldmill")));
-        let shelf = |name: &str| Shelf::new(data_dir.as_ref().map(|folder| folder.join(name)));
+        let on_disk = |name: &str| DiskCache::new(data_dir.as_ref().map(|folder| folder.join(name)));
         Ok(Self(Arc::new(Shared {
             sources: Sources::new(&options.sources, pace).map_err(CatalogError::Settings)?,
-            cache: shelf("cache"),
-            handles: shelf("handles"),
-            turns: Turns::default(),
+            cache: on_disk("cache"),
+            handles: on_disk("handles"),
+            single_flight: SingleFlight::default(),
             slots: Arc::new(Semaphore::new(options.concurrency)),
             pacers: Mutex::default(),
             endpoints: Mutex::default(),
@@ -168,7 +172,10 @@ impl Engine {
             return Ok(endpoint.clone());
         }
         let model = self.0.catalog.resolve(name).map_err(|error| ExtractorError::new("model", error))?;
-        let client = Client::new(model.clone()).map_err(|error| self.explain(error))?;
+        let client = match &self.0.options.transport {
+            Some(transport) => Client::with_transport(model.clone(), transport.clone()),
+            None => Client::new(model.clone()).map_err(|error| self.explain(error))?,
+        };
         // Messages can name any number of models; those that nothing uses any more are let go.
         if endpoints.len() >= MAX_IDLE_ENDPOINTS {
             endpoints.retain(|_, endpoint| Arc::strong_count(endpoint) > 1);
@@ -220,9 +227,7 @@ pub fn check_priced<'a>(catalog: &Catalog, names: impl IntoIterator<Item = &'a s
         |model: Model| [model.fallback.as_deref().and_then(|name| catalog.resolve(name).ok()), Some(model)];
     // Workers make the same check, also for models that only they know.
     let mut models = names.into_iter().filter_map(|name| catalog.resolve(name).ok()).flat_map(with_fallback).flatten();
-    models
-        .find(|model| model.prices.is_none())
-        .map_or(Ok(()), |model| Err(fieldmill_core::unpriced_reason(&model.key())))
+    models.find(|model| model.prices.is_none()).map_or(Ok(()), |model| Err(crate::reasons::unpriced(&model.key())))
 }
 
 /// A definition whose output schema is `T`'s. Doc comments on `T` become descriptions that the model reads.

@@ -1,7 +1,9 @@
 //! What a job would send, found without a key or a call.
 
 use fieldmill_core::shape::{Kind, Shape, Shapes};
-use fieldmill_core::{Asking, BYTES_PER_TOKEN, Checkpoint, Extractor, Framing, Job, Reading, Run};
+use fieldmill_core::{
+    Action, ActionOutcome, BYTES_PER_TOKEN, CallSpec, Checkpoint, Extractor, Framing, Job, Reading, Run,
+};
 use fieldmill_models::{Client, Model};
 use jiff::Timestamp;
 
@@ -25,13 +27,30 @@ impl Forecast {
         if !run.checkpoint().is_final() {
             run.handle_reading(reading, Timestamp::UNIX_EPOCH);
         }
-        let (Some(_), Reading::ForModel(material)) = (run.question(), reading) else { return Self::default() };
+        let mut action = run.poll_action();
+        if action == Some(Action::Lookup) {
+            run.handle(ActionOutcome::CacheMiss, Timestamp::UNIX_EPOCH);
+            action = run.poll_action();
+        }
+        let (Some(Action::Call(call)), Reading::ForModel { parsed, .. }) = (action, reading) else {
+            return Self::default();
+        };
         let cap = model.output_cap(extractor.definition().model.first());
-        let call = run.call(Asking { extractor, framing, cap });
-        let first_bytes = Client::weigh(model, &request_for(extractor, 0, model, framing, &call.prompt, cap.first));
-        // The later parts of a long document are taken to be like its first.
-        let parts = (material.text.len() as f64 / extractor.part_bytes() as f64).max(1.0);
-        Self { calls: parts.ceil(), input_tokens: parts * first_bytes as f64 / BYTES_PER_TOKEN as f64 }
+        let Some(content) = run.content(&call, CallSpec { extractor, framing, cap }) else { return Self::default() };
+        let first_bytes = Client::weigh(model, &request_for(extractor, 0, model, framing, &content.prompt, cap.first));
+
+        // The later chunks of a long document are taken to be like its first.
+        let chunks = (parsed.text.len() as f64 / extractor.chunk_bytes() as f64).max(1.0);
+        let mut calls = chunks.ceil();
+        let mut bytes = chunks * first_bytes as f64;
+        if let Some(context_bytes) = extractor.usual_context_bytes() {
+            // At each cut there is one more call, and both it and the chunk's own call show the context.
+            let cuts = calls - 1.0;
+            let prompt_bytes = first_bytes.saturating_sub(content.prompt.messages[0].text.len());
+            calls += cuts;
+            bytes += cuts * (prompt_bytes + 2 * context_bytes) as f64;
+        }
+        Self { calls, input_tokens: bytes / BYTES_PER_TOKEN as f64 }
     }
 }
 

@@ -50,32 +50,71 @@
 //! assert_eq!(result.output.unwrap()["city"], "Porto");
 //! # Ok(()) }
 //! ```
+//!
+//! # Many documents, with a budget and resuming
+//!
+//! A [`LocalRun`] is what `fieldmill run` does. With a results file, a run that is started again skips what is done
+//! and goes on from each open job's checkpoint.
+//!
+//! ```
+//! use fieldmill_engine::{Engine, Extractor, Job, JobResult, LocalRun, ModelSettings, RunOptions};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let fake = fieldmill_tests::Fake::start();
+//! # fake.always(r#"{"city": "Porto"}"#);
+//! # let engine = Engine::new(&ModelSettings::from_toml(&fake.settings())?)?;
+//! # let folder = tempfile::tempdir()?;
+//! let cities = engine.prepare(Extractor::parse("schema: {city: {type: string}}", Some("city"))?)?;
+//! let options =
+//!     RunOptions { results: Some(folder.path().join("cities.jsonl")), budget: Some(5.0.into()), ..Default::default() };
+//! let jobs = || futures_util::stream::iter(["We land in Porto.", "Porto was sunny."].map(Job::from));
+//!
+//! let mut print = |result: &JobResult| println!("{}: {:?}", result.id, result.output);
+//! let first = LocalRun::open(&cities, options.clone())?.work(jobs(), &mut print).await?;
+//! let second = LocalRun::open(&cities, options)?.work(jobs(), &mut print).await?;
+//! assert_eq!((first.progress.tally.succeeded, second.input.done), (2, 2));
+//! # Ok(()) }
+//! ```
 
 mod call;
-mod disk;
+mod disk_cache;
 mod drive;
 mod engine;
+mod file_error;
+mod finish;
 mod forecast;
 mod handle;
 mod host;
+mod local;
 mod metrics;
 mod pacing;
 mod prepared;
+mod read;
+pub mod reasons;
 mod route;
+mod send;
+mod single_flight;
+#[cfg(test)]
+mod tests;
 mod trace;
 
 pub use engine::{Engine, EngineOptions, ExtractError, PrepareError, check_priced, definition_for, resolve_models};
 pub use fieldmill_core::{
-    Checkpoint, Definition, Document, ErrorTag, Event, EventKind, Extractor, ExtractorError, Failure, File, Job,
-    JobResult, Status, Usage, Usd,
+    Checkpoint, Definition, Document, ErrorTag, Event, EventKind, Extractor, ExtractorError, Failure, File, Flag,
+    FlagKind, Job, JobResult, Status, Usage, Usd,
 };
 pub use fieldmill_models::{Catalog, CatalogError, ModelSettings};
 pub use fieldmill_sources::{SourceSettings, Sources};
+pub use file_error::FileError;
 pub use forecast::{Forecast, likely_output_tokens};
 pub use handle::Handle;
-pub use host::{Ask, Deferred, Host, Lookup, Reservation, Share, SharedLimits, Stop};
+pub use host::{
+    Admission, BatchQueue, Deferred, EventSink, Host, JobControl, JobStore, Lookup, Reservation, Settlement,
+    SharedCache, Stop,
+};
+pub use local::{LocalRun, Observer, RunOptions, RunProgress, RunSummary, checkpoints_path, holds_results};
 pub use metrics::record_result;
-pub use pacing::BURST;
+pub use pacing::{BURST, LimitRequest, Share, SharedLimits};
 pub use prepared::Prepared;
 pub use route::{Endpoint, request_for};
 pub use trace::JobTrace;

@@ -1,11 +1,9 @@
 //! An extractor made ready to run: its models resolved, and its schema translated for each of them.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, OnceLock};
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
 
-use fieldmill_core::{ErrorTag, Extractor, Failure, Job, JobResult, Question, lock};
-use jiff::Timestamp;
+use fieldmill_core::{ErrorTag, Extractor, Failure, Job, JobResult, Question};
+use quick_cache::sync::Cache;
 use serde::de::DeserializeOwned;
 
 use crate::route::{Endpoint, Route};
@@ -26,7 +24,8 @@ pub(crate) struct Plan {
     pub extractor: Arc<Extractor>,
     /// An extractor whose mode needs no model runs without them.
     stages: OnceLock<Result<Vec<Stage>, PrepareError>>,
-    routes: Mutex<HashMap<(usize, Question), Arc<Routes>>>,
+    /// By the stage and the question.
+    routes: Cache<(usize, Question), Arc<Routes>>,
     /// For jobs that override `multiple`.
     other_form: OnceLock<Result<Prepared, PrepareError>>,
 }
@@ -50,25 +49,17 @@ impl Plan {
         self.stages.get_or_init(|| self.extractor.definition().model.all().iter().map(connect).collect()).as_deref()
     }
 
-    pub fn routes(&self, stage: usize, question: Question) -> Result<Arc<Routes>, Failure> {
-        let (key, mut known) = ((stage, question), lock(&self.routes));
-        if let Some(routes) = known.get(&key) {
-            return Ok(routes.clone());
-        }
-        let (primary, fallback) = &self.stages().map_err(unusable)?[stage];
-        let asked = if key.1 == Question::default() {
-            self.extractor.clone()
-        } else {
-            Arc::new(self.extractor.narrowed(&key.1))
-        };
-        let route = |endpoint: &Arc<Endpoint>| Route::new(endpoint.clone(), asked.clone(), stage);
-        if known.len() >= MAX_QUESTIONS {
-            known.clear();
-        }
-        Ok(known
-            .entry(key)
-            .or_insert(Arc::new(Routes { primary: route(primary), fallback: fallback.as_ref().map(route) }))
-            .clone())
+    pub fn routes(&self, stage: usize, question: &Question) -> Result<Arc<Routes>, Failure> {
+        self.routes.get_or_insert_with(&(stage, question.clone()), || {
+            let (primary, fallback) = &self.stages().map_err(unusable)?[stage];
+            let asked = if *question == Question::default() {
+                self.extractor.clone()
+            } else {
+                Arc::new(self.extractor.narrowed(question))
+            };
+            let route = |endpoint: &Arc<Endpoint>| Route::new(endpoint.clone(), asked.clone(), stage);
+            Ok(Arc::new(Routes { primary: route(primary), fallback: fallback.as_ref().map(route) }))
+        })
     }
 
     /// What its models' names stand for just now.
@@ -84,7 +75,7 @@ impl Prepared {
             engine,
             extractor: Arc::new(extractor),
             stages: OnceLock::new(),
-            routes: Mutex::default(),
+            routes: Cache::new(MAX_QUESTIONS),
             other_form: OnceLock::new(),
         };
         if plan.extractor.definition().page.mode().may_call() {
@@ -108,19 +99,10 @@ impl Prepared {
     }
 
     /// The name of a model that `job` may call and that has no price, which rules out a budget.
-    pub fn unpriced_model(&self, job: &Job) -> Option<String> {
+    pub(crate) fn unpriced_model(&self, job: &Job) -> Option<String> {
         let stages = self.extractor().page_options(job).mode().may_call().then(|| self.0.stages().ok())??;
         let endpoints = stages.iter().flat_map(|(primary, fallback)| [primary].into_iter().chain(fallback));
         endpoints.map(|endpoint| &endpoint.model).find(|model| model.prices.is_none()).map(|model| model.key())
-    }
-
-    /// Puts the output on this machine's disk and a handle in its place, if `output_mode` asks for that.
-    /// An output that cannot be stored stays in the result.
-    pub async fn set_aside(&self, job: &Job, result: &mut JobResult, life: Option<Duration>) {
-        let expires_at = life.and_then(|life| Timestamp::now().checked_add(life).ok());
-        let Some(json) = result.add_handle(&self.extractor().page_options(job), expires_at) else { return };
-        let name = result.handle.iter().map(|handle| handle.output_handle.as_str()).collect::<String>();
-        if self.0.engine.0.handles.put(&name, json, life).await { result.drop_payload() } else { result.handle = None }
     }
 
     /// Runs one job to its result.

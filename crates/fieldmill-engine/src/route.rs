@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use fieldmill_core::{Asking, CacheRetention, Extractor, Framing, OutputCap, Prompt, Tier};
+use fieldmill_core::{CacheRetention, CallSpec, Extractor, Framing, OutputCap, Prompt, Tier};
 use fieldmill_models::{Client, Encoded, Model, Request};
 use tokio::sync::{Mutex, MutexGuard};
 
@@ -12,7 +12,7 @@ use crate::metrics::CallLabels;
 use crate::pacing::Pacer;
 
 /// Refusals come back faster than this, so the first call can find them out for all the others.
-const SCOUT_HEAD_START: Duration = Duration::from_millis(500);
+const CANARY_HEAD_START: Duration = Duration::from_millis(500);
 
 /// One process's connection to one model.
 pub struct Endpoint {
@@ -33,8 +33,8 @@ pub(crate) struct Route {
     native: Option<Framing>,
     prompted: Framing,
     is_native_refused: AtomicBool,
-    is_scouted: AtomicBool,
-    scout: Mutex<()>,
+    is_proven: AtomicBool,
+    canary: Mutex<()>,
 }
 
 impl Route {
@@ -50,17 +50,17 @@ impl Route {
             native,
             prompted: Framing::prompted(extractor.output_schema()),
             is_native_refused: AtomicBool::new(false),
-            is_scouted: AtomicBool::new(false),
-            scout: Mutex::new(()),
+            is_proven: AtomicBool::new(false),
+            canary: Mutex::new(()),
             endpoint,
             asked,
             stage,
         }
     }
 
-    pub fn asking(&self) -> Asking<'_> {
+    pub fn spec(&self) -> CallSpec<'_> {
         let native = self.native.as_ref().filter(|_| !self.is_native_refused.load(Ordering::Relaxed));
-        Asking { extractor: &self.asked, framing: native.unwrap_or(&self.prompted), cap: self.cap }
+        CallSpec { extractor: &self.asked, framing: native.unwrap_or(&self.prompted), cap: self.cap }
     }
 
     pub fn encode(&self, framing: &Framing, prompt: &Prompt<'_>, max_output_tokens: u32) -> Encoded {
@@ -75,17 +75,17 @@ impl Route {
     }
 
     /// Lets the route's first call go ahead alone. That call holds the guard until it is answered.
-    pub async fn scout(&self) -> Option<MutexGuard<'_, ()>> {
-        let is_scouted = || self.is_scouted.load(Ordering::Relaxed);
-        if is_scouted() {
+    pub async fn canary(&self) -> Option<MutexGuard<'_, ()>> {
+        let is_proven = || self.is_proven.load(Ordering::Relaxed);
+        if is_proven() {
             return None;
         }
-        let guard = tokio::time::timeout(SCOUT_HEAD_START, self.scout.lock()).await;
-        guard.inspect_err(|_| self.mark_scouted()).ok().filter(|_| !is_scouted())
+        let guard = tokio::time::timeout(CANARY_HEAD_START, self.canary.lock()).await;
+        guard.inspect_err(|_| self.mark_proven()).ok().filter(|_| !is_proven())
     }
 
-    pub fn mark_scouted(&self) {
-        self.is_scouted.store(true, Ordering::Relaxed);
+    pub fn mark_proven(&self) {
+        self.is_proven.store(true, Ordering::Relaxed);
     }
 }
 

@@ -79,7 +79,9 @@ impl JobTrace {
         let builder =
             TRACER.span_builder(format!("chat {model}")).with_kind(SpanKind::Client).with_attributes(attributes);
         let mut span = builder.with_start_time(SystemTime::now() - elapsed).start_with_context(&*TRACER, &self.0);
-        error_type.into_iter().for_each(|name| span.set_status(Status::error(name)));
+        if let Some(name) = error_type {
+            span.set_status(Status::error(name));
+        }
     }
 
     /// Notes the result in the span and in the metrics. Call it once for each job.

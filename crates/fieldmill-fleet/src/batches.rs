@@ -4,7 +4,7 @@ use fieldmill_core::{BatchName, Event, EventKind};
 use jiff::Timestamp;
 
 use crate::broker::{Outgoing, Promise, Queue};
-use crate::control::{BatchId, Control, Mode};
+use crate::control::{BatchId, BatchMode, Control};
 use crate::error::{FleetError, Result, to_json};
 use crate::message::{Change, persistent_json};
 use crate::store::{Scope, Written};
@@ -35,7 +35,7 @@ impl Fleet {
     pub async fn pause(&self, batch: &BatchName) -> Result<()> {
         let pause = |control: &mut Control| {
             control.pause("paused by hand", None);
-            if control.mode == Mode::Cancelled { Err(FleetError::Cancelled(batch.clone())) } else { Ok(()) }
+            if control.mode == BatchMode::Cancelled { Err(FleetError::Cancelled(batch.clone())) } else { Ok(()) }
         };
         self.change(batch, IfMissing::Fail, pause).await.map(drop)
     }
@@ -44,11 +44,11 @@ impl Fleet {
     pub async fn resume(&self, batch: &BatchName, options: BatchOptions) -> Result<()> {
         let has_pending = self.status(batch).await?.pending > 0;
         let resume = |control: &mut Control| {
-            if control.mode == Mode::Cancelled && has_pending {
+            if control.mode == BatchMode::Cancelled && has_pending {
                 return Err(FleetError::Cancelled(batch.clone()));
             }
             control.options.apply(options);
-            control.mode = Mode::Running;
+            control.mode = BatchMode::Running;
             Ok(())
         };
         self.change(batch, IfMissing::Fail, resume).await.map(drop)
@@ -57,7 +57,7 @@ impl Fleet {
     /// Workers give every job that is left a `cancelled` result.
     pub async fn cancel(&self, batch: &BatchName) -> Result<()> {
         let cancel = |control: &mut Control| {
-            control.mode = Mode::Cancelled;
+            control.mode = BatchMode::Cancelled;
             Ok(())
         };
         self.change(batch, IfMissing::Fail, cancel).await.map(drop)
@@ -95,7 +95,7 @@ impl Fleet {
     pub async fn delete(&self, batch: &BatchName) -> Result<()> {
         // Stopped first and forgotten last, a batch whose deletion breaks off can be deleted again.
         let stop = |control: &mut Control| {
-            control.mode = Mode::Deleting;
+            control.mode = BatchMode::Deleting;
             Ok(())
         };
         let control = match self.change(batch, IfMissing::Fail, stop).await {
@@ -109,7 +109,7 @@ impl Fleet {
             self.retry(|| self.broker.delete(queue)).await?;
         }
         let forget = |control: &mut Control| {
-            control.mode = Mode::Deleted;
+            control.mode = BatchMode::Deleted;
             Ok(())
         };
         self.change(batch, IfMissing::Fail, forget).await.map(drop)
@@ -124,7 +124,7 @@ impl Fleet {
         still_applies: impl Fn(&Control) -> bool + Sync,
     ) -> Result<()> {
         let pause = |control: &mut Control| {
-            if control.id == *batch && control.mode == Mode::Running && still_applies(control) {
+            if control.id == *batch && control.mode == BatchMode::Running && still_applies(control) {
                 control.pause(reason, until);
             }
             Ok(())
@@ -151,11 +151,13 @@ impl Fleet {
             self.retry(|| self.journal(Change::Batch(Box::new(after.clone())))).await?;
         }
         match (before.map(|control| control.mode), &after.mode) {
-            (Some(Mode::Running), Mode::Paused { reason, .. }) => {
+            (Some(BatchMode::Running), BatchMode::Paused { reason, .. }) => {
                 tracing::debug!(%batch, "paused: {reason}");
                 self.announce(batch, None, EventKind::Paused { reason: reason.clone() }).await;
             }
-            (Some(Mode::Paused { .. }), Mode::Running) => self.announce(batch, None, EventKind::Resumed).await,
+            (Some(BatchMode::Paused { .. }), BatchMode::Running) => {
+                self.announce(batch, None, EventKind::Resumed).await
+            }
             _ => {}
         }
         Ok(after)

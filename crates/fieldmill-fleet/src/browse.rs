@@ -48,7 +48,7 @@ impl Fleet {
                 && let Some(message) = reader.next().await?
             {
                 bytes += message.data.len();
-                let result = serde_json::from_slice::<JobResult>(&message.data).ok();
+                let result = JobResult::from_json(&message.data).ok();
                 page.extend(
                     result.filter(|result| status.keeps(result) && seen.insert((result.key(), result.revision))),
                 );
@@ -77,7 +77,7 @@ impl Fleet {
                         continue;
                     };
                     while let Some(message) = reader.next().await? {
-                        let result = serde_json::from_slice::<JobResult>(&message.data).ok();
+                        let result = JobResult::from_json(&message.data).ok();
                         if let Some(result) = result
                             .filter(|result| result.handle.as_ref().is_some_and(|own| own.output_handle == handle))
                         {

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use fieldmill_core::{BatchName, EventLevel, ExtractorRef, MAX_FAILURE_RATE, Usd};
+use fieldmill_core::policy::MAX_FAILURE_RATE;
+use fieldmill_core::{BatchName, EventLevel, ExtractorRef, Usd};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -28,7 +29,7 @@ pub(crate) struct Control {
     /// Microseconds since the epoch, and higher with each change.
     pub sequence: u64,
     pub created_at: Timestamp,
-    pub mode: Mode,
+    pub mode: BatchMode,
     /// Set by the first `submit`.
     pub extractor: Option<ExtractorRef>,
     pub options: BatchOptions,
@@ -45,7 +46,7 @@ pub(crate) struct Control {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) enum Mode {
+pub(crate) enum BatchMode {
     Running,
     Paused {
         reason: String,
@@ -136,7 +137,7 @@ impl Control {
             id: BatchId { name, generation: now.as_microsecond() as u64 },
             sequence: 0,
             created_at: now,
-            mode: Mode::Running,
+            mode: BatchMode::Running,
             extractor: None,
             options: BatchOptions::default(),
             lanes: Vec::new(),
@@ -169,21 +170,21 @@ impl Control {
     /// A batch that is cancelled or already paused stays as it is.
     pub fn pause(&mut self, reason: &str, until: Option<Timestamp>) {
         // A pause by hand replaces one that would end by itself.
-        if matches!(self.mode, Mode::Running | Mode::Paused { until: Some(_), .. }) {
-            self.mode = Mode::Paused { reason: reason.to_owned(), until };
+        if matches!(self.mode, BatchMode::Running | BatchMode::Paused { until: Some(_), .. }) {
+            self.mode = BatchMode::Paused { reason: reason.to_owned(), until };
         }
     }
 
     /// A cancelled batch is still consumed, to give each job its result.
     pub fn is_consumed(&self) -> bool {
-        matches!(self.mode, Mode::Running | Mode::Cancelled)
+        matches!(self.mode, BatchMode::Running | BatchMode::Cancelled)
     }
 
     pub fn is_being_deleted(&self) -> bool {
-        matches!(self.mode, Mode::Deleting | Mode::Deleted)
+        matches!(self.mode, BatchMode::Deleting | BatchMode::Deleted)
     }
 
     pub fn hold_on(&self, job_id: &str) -> Option<JobHold> {
-        if self.mode == Mode::Cancelled { Some(JobHold::Cancelled) } else { self.holds.get(job_id).copied() }
+        if self.mode == BatchMode::Cancelled { Some(JobHold::Cancelled) } else { self.holds.get(job_id).copied() }
     }
 }

@@ -15,7 +15,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::broker::{Queue, StreamReader, StreamStart};
-use crate::control::Mode;
+use crate::control::BatchMode;
 use crate::enqueue::Entry;
 use crate::error::{FleetError, Result};
 use crate::message::{JobKey, Letter, ReturnAddress, Task, read_header};
@@ -151,8 +151,8 @@ impl Fleet {
         for status in self.batches_with_letters(filter).await? {
             let mut control = status.control.clone();
             match (&control.mode, &filter.batch) {
-                (Mode::Cancelled, Some(batch)) => return Err(FleetError::Cancelled(batch.clone())),
-                (Mode::Cancelled, None) => continue,
+                (BatchMode::Cancelled, Some(batch)) => return Err(FleetError::Cancelled(batch.clone())),
+                (BatchMode::Cancelled, None) => continue,
                 _ => {}
             }
             let mut letters = self.letters(&status, filter).await?;

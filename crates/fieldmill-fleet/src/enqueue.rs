@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use fieldmill_core::policy::Registration;
 use fieldmill_core::{Digest, Refusal};
 
 use crate::Fleet;
@@ -10,7 +11,6 @@ use crate::broker::{Outgoing, Queue};
 use crate::control::{BatchId, Control};
 use crate::error::{FleetError, Result};
 use crate::message::{Envelope, JobKey, ReturnAddress, Task, with_header};
-use crate::store::Sighting;
 
 /// The lane of jobs that need no model, so that they fail at once even behind a backlog.
 const NO_MODEL: &str = "";
@@ -40,7 +40,7 @@ impl Entry {
 
 impl Fleet {
     /// Says what the batch knew of each entry, and notes the new ones as unconfirmed.
-    pub(crate) async fn record(&self, batch: &BatchId, submit: u32, entries: &[Entry]) -> Result<Vec<Sighting>> {
+    pub(crate) async fn record(&self, batch: &BatchId, submit: u32, entries: &[Entry]) -> Result<Vec<Registration>> {
         if entries.is_empty() {
             return Ok(Vec::new());
         }
@@ -50,11 +50,11 @@ impl Fleet {
 
     /// Records `entries` and keeps only those that are new.
     pub(crate) async fn record_new(&self, batch: &BatchId, submit: u32, entries: Vec<Entry>) -> Result<Vec<Entry>> {
-        let sightings = self.record(batch, submit, &entries).await?;
+        let registrations = self.record(batch, submit, &entries).await?;
         Ok(entries
             .into_iter()
-            .zip(sightings)
-            .filter_map(|(entry, sighting)| (sighting == Sighting::New).then_some(entry))
+            .zip(registrations)
+            .filter_map(|(entry, registration)| (registration == Registration::New).then_some(entry))
             .collect())
     }
 

@@ -198,7 +198,7 @@ async fn scan(
             continue;
         };
         while let Some(message) = reader.next().await? {
-            match serde_json::from_slice::<JobResult>(&message.data) {
+            match JobResult::from_json(&message.data) {
                 Ok(result) if !status.keeps(&result) => {}
                 Ok(result) if result.handle.is_some() => {
                     let resolved = JobResult { handle: None, ..result };

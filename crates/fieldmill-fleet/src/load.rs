@@ -51,7 +51,7 @@ impl Fleet {
         for status in statuses {
             let is_among = |names: &[String]| names.iter().any(|name| name == status.batch.as_str());
             // A daily budget's pause is lifted by a worker.
-            let is_due = matches!(status.control.mode, crate::control::Mode::Paused { until: Some(until), .. } if until <= jiff::Timestamp::now());
+            let is_due = matches!(status.control.mode, crate::control::BatchMode::Paused { until: Some(until), .. } if until <= jiff::Timestamp::now());
             *match status.state {
                 BatchState::Paused if !is_due && status.provider_batches == 0 => &mut load.paused,
                 _ if status.provider_batches > 0 && (is_among(&waiting) || status.state == BatchState::Paused) => {

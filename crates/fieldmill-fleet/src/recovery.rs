@@ -13,7 +13,7 @@ use jiff::Timestamp;
 
 use crate::Fleet;
 use crate::broker::{Queue, StreamStart};
-use crate::control::{Control, Mode};
+use crate::control::{BatchMode, Control};
 use crate::error::{FleetError, Result, from_json};
 use crate::message::{Change, JournalEntry, ResultNote, read_header, unseal};
 use crate::store::{RecoveryLock, Scope};
@@ -84,7 +84,7 @@ impl Fleet {
         if let Some(old) = stored.take_if(|old| old.sequence < journalled.sequence && old.id != journalled.id) {
             // The batch was deleted and made again since Redis last knew of it.
             self.restore_control(
-                Control { mode: Mode::Deleted, sequence: old.sequence + 1, ..old.clone() },
+                Control { mode: BatchMode::Deleted, sequence: old.sequence + 1, ..old.clone() },
                 Some(&old),
             )
             .await?;
@@ -132,7 +132,7 @@ impl Fleet {
     }
 
     async fn pause_if_budgeted(&self, control: Control) -> Result<Control> {
-        if !control.options.has_budget() || control.mode != Mode::Running {
+        if !control.options.has_budget() || control.mode != BatchMode::Running {
             return Ok(control);
         }
         tracing::warn!(batch = %control.id.name, "paused: {LOSS_REASON}");

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::control::{Control, Mode};
+use crate::control::{BatchMode, Control};
 use crate::error::{FleetError, Result};
 use crate::message::unseal;
 use crate::store::{MODEL_COST, MODEL_RECORDS, RawStatus, read_ledger, read_spent_today};
@@ -97,18 +97,20 @@ impl BatchStatus {
             defaulted: count("defaulted"),
             failed: count("failed"),
             cancelled: count("cancelled"),
+            // A defaulted result always has a flag, and can be replayed, so it is not in the other count.
+            flagged: count("flagged") + count("defaulted"),
         };
         let pending = count("pending") + count("untracked");
         let (state, reason) = match &control.mode {
-            Mode::Paused { reason, .. } => (BatchState::Paused, Some(reason.clone())),
-            Mode::Cancelled => (BatchState::Cancelled, None),
-            Mode::Deleting | Mode::Deleted => {
+            BatchMode::Paused { reason, .. } => (BatchState::Paused, Some(reason.clone())),
+            BatchMode::Cancelled => (BatchState::Cancelled, None),
+            BatchMode::Deleting | BatchMode::Deleted => {
                 (BatchState::Cancelled, Some(FleetError::BeingDeleted(control.id.name.clone()).to_string()))
             }
-            Mode::Running if pending > 0 || open_submits > 0 || number("untracked").is_some() => {
+            BatchMode::Running if pending > 0 || open_submits > 0 || number("untracked").is_some() => {
                 (BatchState::Running, None)
             }
-            Mode::Running => (BatchState::Done, None),
+            BatchMode::Running => (BatchState::Done, None),
         };
         let usage = read_ledger(count);
         let models =

@@ -3,18 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use fieldmill_core::policy::Registration;
 use fieldmill_core::{
-    Alias, BatchName, Digest, Extractor, ExtractorRef, InputRow, Intake, Job, MAX_JOB_BYTES, Refusal,
+    Alias, BatchName, Digest, Extractor, ExtractorRef, InputCounts, InputRow, Job, MAX_JOB_BYTES, Refusal,
 };
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::batches::IfMissing;
-use crate::control::{Control, Mode};
+use crate::control::{BatchMode, Control};
 use crate::enqueue::Entry;
 use crate::error::{FleetError, Result};
 use crate::message::Task;
-use crate::store::Sighting;
 use crate::{BatchOptions, Fleet};
 
 /// After a submit dies, its batch can be `done` this much later.
@@ -31,7 +31,7 @@ pub struct Submitter {
     number: u32,
     pages: JoinSet<Result<()>>,
     keep_open: AbortOnDropHandle<()>,
-    intake: Intake,
+    intake: InputCounts,
 }
 
 impl Fleet {
@@ -51,7 +51,7 @@ impl Fleet {
                 pinned: pinned.clone(),
                 offered: offered.clone(),
             }),
-            _ if control.mode == Mode::Cancelled => Err(FleetError::Cancelled(batch.clone())),
+            _ if control.mode == BatchMode::Cancelled => Err(FleetError::Cancelled(batch.clone())),
             _ => {
                 control.options.apply(options);
                 control.add_lane(model);
@@ -80,7 +80,7 @@ impl Fleet {
             number,
             pages: JoinSet::new(),
             keep_open,
-            intake: Intake::default(),
+            intake: InputCounts::default(),
         })
     }
 }
@@ -94,25 +94,22 @@ impl Submitter {
         }
         let digests = self.adopt_aliases(&mut rows).await?;
         let entries: Vec<Entry> = rows.iter().zip(digests).map(|(row, digest)| self.entry(row, digest)).collect();
-        let sightings = self.fleet.record(&self.control.id, self.number, &entries).await?;
-        let (mut fresh, mut conflicts) = (Vec::new(), Vec::new());
-        for ((row, entry), sighting) in rows.iter().zip(entries).zip(sightings) {
-            match (sighting, row) {
-                (Sighting::New, _) => {
-                    match &entry.envelope.task {
-                        Task::Refuse(refusal) => self.intake.note_bad_row(refusal),
-                        _ => self.intake.new += 1,
+        let registrations = self.fleet.record(&self.control.id, self.number, &entries).await?;
+        let mut fresh = Vec::new();
+        let mut conflicts = Vec::new();
+        for ((row, entry), registration) in rows.iter().zip(entries).zip(registrations) {
+            match (row, &entry.envelope.task) {
+                (_, Task::Refuse(refusal)) | (InputRow::Bad { refusal, .. }, _) => {
+                    self.intake.add_bad_row(registration, refusal);
+                }
+                (InputRow::Job { job, place, .. }, _) => {
+                    if let Some(refusal) = self.intake.add_job(registration, job, place) {
+                        conflicts.push(Entry::refused(refusal, entry.body.clone()));
                     }
-                    fresh.push(entry);
                 }
-                (Sighting::Queued, _) => self.intake.queued += 1,
-                (Sighting::Done, _) => self.intake.done += 1,
-                (Sighting::Repeated, _) | (_, InputRow::Bad { .. }) => self.intake.repeated += 1,
-                (Sighting::Conflict, InputRow::Job { job, place, .. }) => {
-                    let refusal = Refusal::conflict(job, place);
-                    self.intake.note_conflict(&refusal);
-                    conflicts.push(Entry::refused(refusal, entry.body));
-                }
+            }
+            if registration == Registration::New {
+                fresh.push(entry);
             }
         }
         fresh.extend(self.fleet.record_new(&self.control.id, self.number, conflicts).await?);
@@ -125,7 +122,7 @@ impl Submitter {
     }
 
     /// Waits until the broker has confirmed everything sent. Unless the input `is_whole`, `status` will say so.
-    pub async fn close(mut self, is_whole: bool) -> Result<Intake> {
+    pub async fn close(mut self, is_whole: bool) -> Result<InputCounts> {
         self.await_pages(0).await?;
         drop(self.keep_open);
         let left_open = (!is_whole).then_some(Duration::from_millis(1));

@@ -9,7 +9,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use crate::classify::{Complaint, listed};
-use crate::client::{Transport, error_in, exchange, redact};
+use crate::client::{Connection, error_in, exchange, redact};
 use crate::{Bill, CallError, Client, Fault, ProviderKind};
 
 const MAX_RESULTS_BYTES: usize = 512 * 1024 * 1024;
@@ -47,12 +47,13 @@ type Outcome<T> = Result<T, CallError>;
 impl Client {
     /// `None` for the embedded model.
     pub fn batches(&self) -> Option<ProviderBatches<'_>> {
-        match &self.transport {
-            Transport::Http { http, url, .. } => {
+        match &self.connection {
+            Connection::Http { http, url, .. } => {
                 Some(ProviderBatches { client: self, http, call_url: url, kind: self.model.provider.kind })
             }
             #[cfg(feature = "local")]
-            Transport::Local(_) => None,
+            Connection::Local(_) => None,
+            Connection::Custom(_) => None,
         }
     }
 }

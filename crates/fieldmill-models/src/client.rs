@@ -1,15 +1,16 @@
 //! Making one call to one model.
 
 use std::error::Error as _;
-use std::sync::Mutex;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use fieldmill_core::{BYTES_PER_TOKEN, CacheRetention, Tier, Usage, Usd, lock};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use serde_json::Value;
 
+use crate::capabilities::{Capabilities, Sent};
 use crate::classify::Complaint;
-use crate::manners::{Manners, Sent};
 use crate::wire::{self, Metered, Parsed};
 use crate::{Answer, BatchReply, Bill, CallError, Encoded, Fault, Model, ProviderKind, Request, headers};
 
@@ -44,12 +45,12 @@ pub enum ClientError {
 
 pub struct Client {
     pub(crate) model: Model,
-    pub(crate) transport: Transport,
+    pub(crate) connection: Connection,
     /// What the provider's refusals have shown that it takes.
-    manners: Mutex<Manners>,
+    capabilities: Mutex<Capabilities>,
 }
 
-pub(crate) enum Transport {
+pub(crate) enum Connection {
     Http {
         http: reqwest::Client,
         url: reqwest::Url,
@@ -57,6 +58,13 @@ pub(crate) enum Transport {
     },
     #[cfg(feature = "local")]
     Local(crate::local::Embedded),
+    Custom(Arc<dyn Transport>),
+}
+
+/// Carries a request's body to a model in place of HTTP, as a test in simulated time needs.
+pub trait Transport: Send + Sync {
+    /// Gives the status and the body of the response, in the provider's format.
+    fn exchange(&self, body: Vec<u8>) -> Pin<Box<dyn Future<Output = (u16, Vec<u8>)> + Send + '_>>;
 }
 
 /// The bytes of text in a request, its scans, and the bytes of text that would cost as much as both.
@@ -76,14 +84,18 @@ impl Client {
 
     /// Reads the key from the environment. Nothing is sent yet.
     pub fn new(model: Model) -> Result<Self, ClientError> {
-        let transport = match model.provider.kind {
+        let connection = match model.provider.kind {
             #[cfg(feature = "local")]
-            ProviderKind::Local => Transport::Local(crate::local::Embedded::new(&model)),
+            ProviderKind::Local => Connection::Local(crate::local::Embedded::new(&model)),
             #[cfg(not(feature = "local"))]
             ProviderKind::Local => return Err(ClientError::LocalNotBuilt),
-            _ => http_transport(&model)?,
+            _ => http_connection(&model)?,
         };
-        Ok(Self { manners: Mutex::new(Manners::of(&model)), model, transport })
+        Ok(Self { capabilities: Mutex::new(Capabilities::of(&model)), model, connection })
+    }
+
+    pub fn with_transport(model: Model, transport: Arc<dyn Transport>) -> Self {
+        Self { capabilities: Mutex::new(Capabilities::of(&model)), model, connection: Connection::Custom(transport) }
     }
 
     /// The address and body that `model` would be sent. It needs no key.
@@ -94,13 +106,13 @@ impl Client {
         if let Some((own, whole)) = model.provider.base_url.query().zip(url.query()) {
             url.set_query(Some(&whole.replacen(own, "hidden", 1)));
         }
-        (url.into(), wire::encode(model, Manners::of(model), request))
+        (url.into(), wire::encode(model, Capabilities::of(model), request))
     }
 
     pub fn encode(&self, request: &Request<'_>) -> Encoded {
-        let manners = *lock(&self.manners);
-        let body = wire::encode(&self.model, manners, request);
-        let (&Request { cache, tier, .. }, sent) = (request, manners.sent(request));
+        let capabilities = *lock(&self.capabilities);
+        let body = wire::encode(&self.model, capabilities, request);
+        let (&Request { cache, tier, .. }, sent) = (request, capabilities.sent(request));
         let max_output_tokens = sent.max_output_tokens;
         let (text_bytes, count, weight) = measure(request, &body);
         // No tokenizer makes more than one token of a byte.
@@ -114,10 +126,14 @@ impl Client {
 
     pub async fn call(&self, mut request: Encoded) -> Result<Answer, CallError> {
         let body = std::mem::take(&mut request.body);
-        let mut sending = match &self.transport {
-            Transport::Http { http, url, .. } => http.post(url.clone()).body(body),
+        let mut sending = match &self.connection {
+            Connection::Http { http, url, .. } => http.post(url.clone()).body(body),
             #[cfg(feature = "local")]
-            Transport::Local(embedded) => return embedded.call(body).await,
+            Connection::Local(embedded) => return embedded.call(body).await,
+            Connection::Custom(transport) => {
+                let (status, body) = transport.exchange(body).await;
+                return self.read(status, &HeaderMap::new(), &body, &request);
+            }
         };
         if request.tier == Tier::Flex {
             sending = sending.timeout(self.model.provider.timeout.max(FLEX_TIMEOUT));
@@ -140,10 +156,11 @@ impl Client {
     }
 
     pub(crate) fn key(&self) -> Option<&str> {
-        match &self.transport {
-            Transport::Http { key, .. } => key.as_deref(),
+        match &self.connection {
+            Connection::Http { key, .. } => key.as_deref(),
             #[cfg(feature = "local")]
-            Transport::Local(_) => None,
+            Connection::Local(_) => None,
+            Connection::Custom(_) => None,
         }
     }
 
@@ -182,10 +199,10 @@ impl Client {
     /// Learns from a refused parameter.
     fn adapt(&self, complaint: &Complaint, sent: &Sent) -> Option<Fault> {
         let lesson = sent.lesson(complaint)?;
-        let mut manners = lock(&self.manners);
-        let before = *manners;
-        manners.learn(lesson);
-        if *manners != before {
+        let mut capabilities = lock(&self.capabilities);
+        let before = *capabilities;
+        capabilities.learn(lesson);
+        if *capabilities != before {
             tracing::warn!(
                 model = self.model.key(),
                 "changing a parameter that the provider refused: {}",
@@ -200,7 +217,7 @@ fn halved(cost: Usd) -> Usd {
     Usd { nanos: cost.nanos.div_ceil(2) }
 }
 
-fn http_transport(model: &Model) -> Result<Transport, ClientError> {
+fn http_connection(model: &Model) -> Result<Connection, ClientError> {
     let provider = &model.provider;
     let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
     if provider.kind == ProviderKind::Anthropic {
@@ -237,7 +254,7 @@ fn http_transport(model: &Model) -> Result<Transport, ClientError> {
         builder = builder.tls_certs_only([]);
     }
     let http = builder.build().map_err(|error| ClientError::Tls(describe(error)))?;
-    Ok(Transport::Http { http, url: wire::url(model), key })
+    Ok(Connection::Http { http, url: wire::url(model), key })
 }
 
 pub(crate) async fn exchange(

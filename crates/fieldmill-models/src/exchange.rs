@@ -32,7 +32,7 @@ pub struct Encoded {
     pub tier: Tier,
     pub(crate) has_schema: bool,
     pub cache: CacheRetention,
-    pub(crate) sent: crate::manners::Sent,
+    pub(crate) sent: crate::capabilities::Sent,
 }
 
 #[derive(Debug)]

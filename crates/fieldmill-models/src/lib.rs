@@ -4,6 +4,7 @@
 //! and classifies how it went; waiting and trying again are the engine's business.
 
 mod batch;
+mod capabilities;
 mod catalog;
 mod classify;
 mod client;
@@ -11,14 +12,13 @@ mod exchange;
 mod headers;
 #[cfg(feature = "local")]
 mod local;
-mod manners;
 mod price;
 mod settings;
 mod wire;
 
 pub use batch::{BatchProgress, BatchReply, ProviderBatches};
 pub use catalog::{Catalog, CatalogError, Limits, Model, Provider};
-pub use client::{Client, ClientError};
+pub use client::{Client, ClientError, Transport};
 pub use exchange::{Answer, Bill, CallError, Encoded, Fault, Request, StatedLimits};
 pub use price::Prices;
 pub use settings::{LongInput, ModelEntry, ModelSettings, ProviderEntry, ProviderKind, StructuredOutput};

@@ -52,7 +52,7 @@ pub(crate) struct DevTools {
 fn lost(cause: impl std::fmt::Display) -> SourceError {
     // A job for a tab is often awaited by a person, and the tab does not outlive its browser.
     let cause = format!("the browser at `browser.url`: {cause}");
-    SourceError::Unreachable { cause, retry_after: None, patience: Some(Duration::from_secs(5)) }
+    SourceError::Unreachable { cause, retry_after: None, timeout: Some(Duration::from_secs(5)) }
 }
 
 impl Browser {

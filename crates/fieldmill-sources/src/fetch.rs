@@ -171,7 +171,7 @@ impl Fetcher {
         SourceError::Unreachable {
             cause,
             retry_after,
-            patience: Some(Duration::from_secs(self.settings.deadline_seconds.into())),
+            timeout: Some(Duration::from_secs(self.settings.deadline_seconds.into())),
         }
     }
 

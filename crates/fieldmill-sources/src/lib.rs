@@ -1,4 +1,4 @@
-//! Getting a job's document, wherever it is, and having it read.
+//! Getting a job's document, wherever it is, and having it parsed.
 
 mod browser;
 mod fetch;
@@ -15,9 +15,9 @@ use std::time::Duration;
 pub use browser::{Browser, Tab};
 use fetch::Fetcher;
 pub use fetch::SharedPace;
-use fieldmill_core::{Document, ErrorTag, Extractor, Failure, Job, Material, Mode, PageOptions, Reading};
-pub use fieldmill_documents::check_selectors;
-use fieldmill_documents::{Format, apply_query, decode_html, looks_like_html, read_page};
+use fieldmill_core::{Document, ErrorTag, Failure, Job, PageOptions, ParsedDocument};
+use fieldmill_documents::html::Page;
+use fieldmill_documents::{Format, decode_html, looks_like_html};
 use parser::Parsers;
 pub use parser::{PARSER_COMMAND, parse_standard_input};
 pub use settings::{BrowserSettings, DocumentSettings, FetchSettings, SourceSettings, StoreSettings};
@@ -33,7 +33,7 @@ pub enum SourceError {
     Failed(#[from] Failure),
     /// It may work later. A web page is tried for a while, and a store or a browser for as long as it takes.
     #[error("{cause}")]
-    Unreachable { cause: String, retry_after: Option<Duration>, patience: Option<Duration> },
+    Unreachable { cause: String, retry_after: Option<Duration>, timeout: Option<Duration> },
 }
 
 impl SourceError {
@@ -42,7 +42,7 @@ impl SourceError {
     }
 
     fn outage(cause: impl std::fmt::Display) -> Self {
-        Self::Unreachable { cause: cause.to_string(), retry_after: None, patience: None }
+        Self::Unreachable { cause: cause.to_string(), retry_after: None, timeout: None }
     }
 }
 
@@ -52,6 +52,18 @@ struct Bytes<'a> {
     data: Cow<'a, [u8]>,
     name: String,
     content_type: Option<String>,
+    url: Option<String>,
+}
+
+/// A job's document, once it has been got.
+pub enum Content<'a> {
+    /// It is parsed by [`Sources::with_page`], on the thread that then searches it.
+    Page(Html),
+    Parsed(ParsedDocument<'a>),
+}
+
+pub struct Html {
+    text: String,
     url: Option<String>,
 }
 
@@ -77,8 +89,8 @@ impl Sources {
         })
     }
 
-    pub async fn read<'a>(&self, job: &'a Job, extractor: &Arc<Extractor>) -> Result<Reading<'a>, SourceError> {
-        let options = extractor.page_options(job);
+    /// For a tab, a `ref_id` in `options` becomes the `selector` of that region.
+    pub async fn get<'a>(&self, job: &'a Job, options: &mut Cow<'_, PageOptions>) -> Result<Content<'a>, SourceError> {
         let needs_tab = options.ref_id.is_some() || options.backend_node_id.is_some();
         if needs_tab && !matches!(job.document, Document::TabId(_)) {
             return Err(
@@ -88,30 +100,16 @@ impl Sources {
         let text = match &job.document {
             Document::Content(text) => Cow::Borrowed(text.as_str()),
             Document::Input(json) => json.plain_text(),
-            _ => return Box::pin(self.read_elsewhere(job, extractor, options.into_owned())).await,
+            _ => return Box::pin(self.get_elsewhere(job, options.to_mut())).await,
         };
-        let is_page = looks_like_html(&text) || (wants_markup(&options) && text.contains('<'));
+        let is_page = looks_like_html(&text) || (options.needs_page() && text.contains('<'));
         if is_page && !text.starts_with('{') {
-            return Box::pin(self.read_html(text.into_owned(), job.base_url.clone(), extractor, options.into_owned()))
-                .await;
+            return Ok(Content::Page(Html { text: text.into_owned(), url: job.base_url.clone() }));
         }
-        let mut material = Material::of(text);
-        if let Document::Input(row) = &job.document
-            && row.text().contains("://")
-            && !extractor.reads_input_fields()
-            && row.to_value()["url"].as_str().is_some_and(|url| url.starts_with("http"))
-        {
-            material.unread.push("the page at `url`".into());
-        }
-        read_material(material, &options)
+        Ok(Content::Parsed(ParsedDocument::of(text)))
     }
 
-    async fn read_elsewhere(
-        &self,
-        job: &Job,
-        extractor: &Arc<Extractor>,
-        mut options: PageOptions,
-    ) -> Result<Reading<'static>, SourceError> {
+    async fn get_elsewhere(&self, job: &Job, options: &mut PageOptions) -> Result<Content<'static>, SourceError> {
         let bytes = match &job.document {
             Document::File(file) => {
                 Bytes { data: (&file.data).into(), name: file.name.clone(), content_type: None, url: None }
@@ -121,55 +119,43 @@ impl Sources {
             }
             Document::Url(url) if options.render == Some(true) => self.browser.render(&self.fetcher, url).await?,
             Document::Url(url) => self.fetcher.get(url).await?,
-            Document::TabId(tab) => self.browser.snapshot(tab, &mut options).await?,
+            Document::TabId(tab) => self.browser.snapshot(tab, options).await?,
             Document::Content(_) | Document::Input(_) => unreachable!("these are read where they are"),
         };
-        match Format::of(&bytes.name, bytes.content_type.as_deref(), &bytes.data) {
-            format if format == Format::Html || (format == Format::Text && wants_markup(&options)) => {
-                let html = decode_html(&bytes.data, bytes.content_type.as_deref()).into_owned();
-                self.read_html(html, bytes.url.or(job.base_url.clone()), extractor, options).await
+        let content_type = bytes.content_type.as_deref();
+        match Format::of(&bytes.name, content_type, &bytes.data) {
+            format if format == Format::Html || (format == Format::Text && options.needs_page()) => {
+                let text = decode_html(&bytes.data, content_type).into_owned();
+                Ok(Content::Page(Html { text, url: bytes.url.or(job.base_url.clone()) }))
             }
-            Format::Text if bytes.content_type.as_ref().is_some_and(|kind| kind.contains("charset")) => read_material(
-                Material::of(decode_html(&bytes.data, bytes.content_type.as_deref()).into_owned()),
-                &options,
-            ),
+            Format::Text if content_type.is_some_and(|kind| kind.contains("charset")) => {
+                Ok(Content::Parsed(ParsedDocument::of(decode_html(&bytes.data, content_type).into_owned())))
+            }
             format => {
                 let _place = self.parsing_places.acquire().await;
-                read_material(self.parsers.parse(format, bytes).await?, &options)
+                Ok(Content::Parsed(self.parsers.parse(format, bytes).await?))
             }
         }
     }
 
-    async fn read_html(
+    /// Parses a page and gives it to `work`. Unless both are quick, that happens on a thread for blocking work.
+    pub async fn with_page<T: Send + 'static>(
         &self,
-        html: String,
-        url: Option<String>,
-        extractor: &Arc<Extractor>,
-        options: PageOptions,
-    ) -> Result<Reading<'static>, SourceError> {
-        let (is_small, extractor) = (html.len() <= INLINE_BYTES && options.selector.is_none(), extractor.clone());
-        let read = move || read_page(&html, url.as_deref(), &extractor, &options);
-        if is_small {
-            return Ok(read()?);
+        html: Html,
+        is_work_quick: bool,
+        work: impl FnOnce(Page) -> Result<T, Failure> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let is_quick = is_work_quick && html.text.len() <= INLINE_BYTES;
+        let parse_and_work = move || work(Page::parse(&html.text, html.url.as_deref())?);
+        if is_quick {
+            return parse_and_work();
         }
         // The place goes with the thread, which runs on even if this job is taken away.
         let place = self.parsing_places.clone().acquire_owned().await;
-        Ok(parser::on_thread(move || (read(), place).0).await?)
+        parser::on_thread(move || {
+            let _place = place;
+            parse_and_work()
+        })
+        .await
     }
-}
-
-fn wants_markup(options: &PageOptions) -> bool {
-    options.selector.is_some() || matches!(options.mode(), Mode::Fast | Mode::Standard)
-}
-
-fn read_material<'a>(material: Material<'a>, options: &PageOptions) -> Result<Reading<'a>, SourceError> {
-    let problem = match options.mode() {
-        _ if wants_markup(options) && material.text.starts_with('{') && material.text.contains("\"url\"") => {
-            "a row's `url` is fetched only if the row has no other keys than a job's: name the others with --keep"
-        }
-        _ if wants_markup(options) => "this mode or `selector` needs an HTML page, and the document is not one",
-        Mode::Semantic if !material.scans.is_empty() => "the document has scans, which only a model can read",
-        _ => return Ok(apply_query(material, options)),
-    };
-    Err(Failure::new(ErrorTag::InputValidationError, problem).into())
 }

@@ -8,7 +8,7 @@ use std::process::Stdio;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use fieldmill_core::{ErrorTag, Failure, Material, lock};
+use fieldmill_core::{ErrorTag, Failure, ParsedDocument, lock};
 use fieldmill_documents::{Format, read_file};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::time::{ClockId, clock_gettime};
@@ -22,7 +22,7 @@ pub const PARSER_COMMAND: &str = "parse-document";
 /// A process that has handled so many bytes is ended. Memory that it holds on to would count against the next file.
 const MAX_PROCESS_BYTES: usize = 16 * 1024 * 1024;
 
-type Parsed = Result<Material<'static>, Failure>;
+type Parsed = Result<ParsedDocument<'static>, Failure>;
 
 fn unreadable(cause: impl std::fmt::Display) -> Failure {
     Failure::new(ErrorTag::DocumentError, cause.to_string())
@@ -52,7 +52,7 @@ impl Parsers {
         Self { settings: settings.clone(), idle: Mutex::default() }
     }
 
-    pub async fn parse(&self, format: Format, bytes: Bytes<'_>) -> Result<Material<'static>, SourceError> {
+    pub async fn parse(&self, format: Format, bytes: Bytes<'_>) -> Result<ParsedDocument<'static>, SourceError> {
         let Some((program, name)) = self.settings.parser.as_ref().zip(format.name_for_own_process()) else {
             let data = bytes.data.into_owned();
             return Ok(on_thread(move || read_file(format, &data)).await?);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fieldmill_core::{Checkpoint, Document, Extractor, ExtractorRef, Framing, InputRow, Job, Prompt, Run};
-use fieldmill_engine::{Sources, request_for, resolve_models};
+use fieldmill_engine::{Engine, request_for, resolve_models};
 use fieldmill_models::{Catalog, Client, Model, ModelSettings};
 use fieldmill_tables::{FileError, Input};
 use jiff::Timestamp;
@@ -86,7 +86,7 @@ pub async fn check(args: &Check, settings: &Settings) -> Result<Ending, Error> {
     if args.input.is_empty() {
         Ok(Ending::Success)
     } else {
-        check_input(input, Arc::new(extractor), settings.engine(&[])?.sources()).await
+        check_input(input, Arc::new(extractor), &settings.engine(&[])?).await
     }
 }
 
@@ -102,14 +102,14 @@ fn preview(extractor: &Extractor, model: &Model) -> Preview {
 }
 
 /// Documents that are elsewhere, such as at a URL, are not fetched.
-async fn check_input(input: Input, extractor: Arc<Extractor>, sources: &Sources) -> Result<Ending, Error> {
+async fn check_input(input: Input, extractor: Arc<Extractor>, engine: &Engine) -> Result<Ending, Error> {
     let mut progress = Progress::new("checked");
     let (mut rows, mut count, mut problems) = (Rows::read(input, None, &progress), 0u64, 0);
     while let Some(row) = rows.next_page(1).await.pop() {
         let problem = match &row {
             InputRow::Bad { refusal, .. } => Some(refusal.failure.message.clone()),
             InputRow::Job { job, place, .. } => {
-                problem_with(job, &extractor, sources).await.map(|problem| format!("{place}: {problem}"))
+                problem_with(job, &extractor, engine).await.map(|problem| format!("{place}: {problem}"))
             }
         };
         count += 1;
@@ -123,9 +123,9 @@ async fn check_input(input: Input, extractor: Arc<Extractor>, sources: &Sources)
     Ok(Ending::failed_if(problems > 0))
 }
 
-async fn problem_with(job: &Job, extractor: &Arc<Extractor>, sources: &Sources) -> Option<String> {
+async fn problem_with(job: &Job, extractor: &Arc<Extractor>, engine: &Engine) -> Option<String> {
     let reading = match job.document {
-        Document::Content(_) | Document::Input(_) | Document::File(_) => Some(sources.read(job, extractor).await),
+        Document::Content(_) | Document::Input(_) | Document::File(_) => Some(engine.read(job, extractor).await),
         _ => None,
     };
     let mut run = Run::new(extractor, job, Checkpoint::default(), Timestamp::now());

@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use fieldmill_core::{
-    CacheRetention, Document, Extractor, Framing, InputRow, Job, JobResult, Reservoir, Tier, Usage, scale_up,
-};
+use fieldmill_core::{CacheRetention, Document, Extractor, Framing, InputRow, Job, JobResult, Tier, Usage};
 use fieldmill_engine::{Engine, Forecast, likely_output_tokens};
 use fieldmill_models::Model;
 use indicatif::HumanCount;
@@ -17,6 +15,7 @@ use crate::progress::Progress;
 use crate::report::{print_json, print_table, say};
 use crate::rows::Rows;
 use crate::settings::Settings;
+use crate::statistics::{Reservoir, scale_up};
 
 /// Files and pages are slow to read, so only so many are, and the others are taken to be like them.
 const FILES_READ: usize = 200;
@@ -151,7 +150,7 @@ async fn survey(
 
 /// The candidates differ only in their models, so the document is read once.
 async fn forecasts(engine: &Engine, candidates: &[Candidate], job: &Job) -> Option<Vec<Forecast>> {
-    let reading = engine.sources().read(job, &candidates[0].extractor).await.ok()?;
+    let reading = engine.read(job, &candidates[0].extractor).await.ok()?;
     let forecast = |Candidate { extractor, model, framing, .. }: &Candidate| {
         Forecast::of(extractor, model, framing, job, &reading)
     };

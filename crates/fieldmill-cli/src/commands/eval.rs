@@ -5,9 +5,7 @@ use std::ops::ControlFlow;
 use std::path::Path;
 
 use fieldmill_core::shape::Kind;
-use fieldmill_core::{
-    Extractor, FieldScore, InputRow, Job, JobResult, MAX_DOCUMENT_BYTES, Miss, Submission, Usage, excerpt, score,
-};
+use fieldmill_core::{Extractor, InputRow, Job, JobResult, MAX_DOCUMENT_BYTES, Submission, Usage, excerpt};
 use fieldmill_tables::{FileError, Input, InputOptions, read_text};
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -17,6 +15,7 @@ use crate::args::Eval;
 use crate::error::{Ending, Error};
 use crate::report::{self, print, print_json, print_table, say};
 use crate::settings::Settings;
+use crate::statistics::{FieldScore, Miss, score};
 
 const WORST_SHOWN: usize = 10;
 

@@ -60,7 +60,7 @@ pub async fn export(fleet: &Fleet, args: Results, settings: &Settings) -> Result
         let was_paused = status.reason.is_some() && tally.finished() > 0;
         status = export
             .read(|result, json| {
-                tally.add(result.verdict());
+                tally.add(result);
                 usage += result.usage;
                 progress.iter_mut().for_each(|progress| progress.update(tally.finished(), Some((&tally, &usage))));
                 output.write_line(json)

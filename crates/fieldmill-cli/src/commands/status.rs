@@ -25,8 +25,8 @@ fn list(statuses: &[BatchStatus]) -> io::Result<()> {
         return Ok(());
     }
     let row = |status: &BatchStatus| {
-        let [submitted, finished, failed, pending] =
-            [status.submitted, status.finished, status.tally.failed, status.pending]
+        let [submitted, finished, failed, flagged, pending] =
+            [status.submitted, status.finished, status.tally.failed, status.tally.flagged, status.pending]
                 .map(|count| HumanCount(count).to_string());
         let reason = fieldmill_core::excerpt(status.reason.as_deref().unwrap_or_default(), 100).into_owned();
         [
@@ -35,12 +35,16 @@ fn list(statuses: &[BatchStatus]) -> io::Result<()> {
             submitted,
             finished,
             failed,
+            flagged,
             pending,
             report::cost(&status.usage),
             reason,
         ]
     };
-    print_table(["BATCH", "STATE", "SUBMITTED", "FINISHED", "FAILED", "PENDING", "COST", ""], statuses.iter().map(row))
+    print_table(
+        ["BATCH", "STATE", "SUBMITTED", "FINISHED", "FAILED", "FLAGGED", "PENDING", "COST", ""],
+        statuses.iter().map(row),
+    )
 }
 
 fn describe(status: &BatchStatus, workers: u64) -> io::Result<()> {

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::{ExtractorError, Models, Rule, Tier, closest};
 use crate::json::{is_default, present};
-use crate::{Mode, PageOptions, Usd, excerpt, parse_duration};
+use crate::{PageOptions, Usd, excerpt, parse_duration};
 
 /// Each correction resends the earlier ones, so cost grows with the square of this.
 const MAX_RETRIES: u32 = 20;
@@ -155,7 +155,7 @@ impl Definition {
         let above_zero = "must be above zero; remove it for no limit";
         let faults = [
             (
-                !has_prompt && self.output_schema.is_none() && self.page.mode() != Mode::Semantic,
+                !has_prompt && self.output_schema.is_none() && !self.page.mode().gives_passages(),
                 "outputSchema",
                 "give an `outputSchema`, a `systemPrompt` or both",
             ),

@@ -18,21 +18,21 @@ pub(crate) use definition::OTHER_SPELLINGS;
 pub use definition::{Definition, Example, Quota};
 pub use model::{CacheRetention, Effort, ModelChoice, Models, Tier};
 pub use question::Question;
-pub(crate) use question::dispute_key;
+pub(crate) use question::{About, dispute_key};
 pub use rules::Rule;
 use rules::Rules;
-use template::Template;
+use template::PromptTemplate;
 
-use crate::schema::shape::{Kind, Record};
+use crate::schema::shape::{Kind, Record, Shapes};
 use crate::schema::{derive, list_problems};
 use crate::{Digest, Job, PageOptions, Problem, Schema, ground};
 
 pub const MAX_DEFINITION_BYTES: usize = 1024 * 1024;
 /// Of English text and JSON.
 pub const BYTES_PER_TOKEN: usize = 4;
-const PART_TOKENS: u32 = 100_000;
+const CHUNK_TOKENS: u32 = 100_000;
 /// Where the answer grows with the document, it is the reply that has to fit.
-const ROWS_PART_TOKENS: u32 = 12_000;
+const ROWS_CHUNK_TOKENS: u32 = 12_000;
 
 /// What is wrong with an extractor, and under which key.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -74,11 +74,11 @@ pub struct Extractor {
     /// With `multiple`, of the list.
     output_schema: Option<Schema>,
     rules: Rules,
-    template: Template,
+    template: PromptTemplate,
     /// What a narrower question adds to the prompt.
     guidance: &'static str,
     has_checked_fields: bool,
-    part_bytes: usize,
+    chunk_bytes: usize,
     notes: Vec<String>,
 }
 
@@ -111,7 +111,7 @@ impl Extractor {
             let list = derive::list_of(definition.output_schema.as_ref().unwrap_or(&any_record));
             output_schema = compile("outputSchema", &mut Some(list))?;
         }
-        let template = Template::parse(definition.system_prompt.as_deref().unwrap_or_default())
+        let template = PromptTemplate::parse(definition.system_prompt.as_deref().unwrap_or_default())
             .map_err(|problem| ExtractorError::new("systemPrompt", problem))?;
 
         let fingerprint = |definition: &Definition| {
@@ -129,10 +129,10 @@ impl Extractor {
         let has_rows = shapes.is_some_and(|shapes| {
             shapes.any(|_, shape| matches!(&shape.kind, Kind::List(item) if matches!(shapes.kind(item), Kind::Record(_) | Kind::Map(_))))
         });
-        let part_tokens = definition.chunk_tokens.unwrap_or(if has_rows { ROWS_PART_TOKENS } else { PART_TOKENS });
+        let chunk_tokens = definition.chunk_tokens.unwrap_or(if has_rows { ROWS_CHUNK_TOKENS } else { CHUNK_TOKENS });
         let extractor = Self {
             has_checked_fields: shapes.is_none_or(ground::has_checked_fields),
-            part_bytes: part_tokens as usize * BYTES_PER_TOKEN,
+            chunk_bytes: chunk_tokens as usize * BYTES_PER_TOKEN,
             definition,
             reference,
             input_schema,
@@ -157,6 +157,16 @@ impl Extractor {
 
     pub fn output_schema(&self) -> Option<&Schema> {
         self.output_schema.as_ref()
+    }
+
+    /// The outline of the output, which allows anything if there is no schema.
+    pub(crate) fn shapes(&self) -> &Shapes {
+        static ANY: std::sync::LazyLock<Shapes> = std::sync::LazyLock::new(|| Shapes::new(&Value::Bool(true)));
+        self.output_schema().map_or(&ANY, Schema::shapes)
+    }
+
+    pub(crate) fn may_have_lists(&self) -> bool {
+        self.shapes().any(|_, shape| matches!(shape.kind, Kind::List(_) | Kind::Any))
     }
 
     /// What the author should know about how the file was read.
@@ -208,9 +218,15 @@ impl Extractor {
         self.has_checked_fields
     }
 
-    /// A longer document is read in parts.
-    pub fn part_bytes(&self) -> usize {
-        self.part_bytes
+    /// A longer document is read in chunks.
+    pub fn chunk_bytes(&self) -> usize {
+        self.chunk_bytes
+    }
+
+    /// About how much earlier text each chunk is shown, if the model is asked about that text alone too.
+    pub fn usual_context_bytes(&self) -> Option<usize> {
+        // The headings take about as much as the overlap.
+        self.may_have_lists().then(|| 2 * crate::chunk::cut::usual_overlap(self.chunk_bytes))
     }
 
     pub(crate) fn rules_read_job(&self) -> bool {

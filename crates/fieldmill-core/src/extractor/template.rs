@@ -20,12 +20,12 @@ static PATH: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^(input|metadata)(\.[\w-]+|\[\d+\])*$").expect("the pattern is valid"));
 
 #[derive(Debug)]
-pub(super) struct Template {
+pub(super) struct PromptTemplate {
     text: String,
     placeholders: Vec<(Range<usize>, String)>,
 }
 
-impl Template {
+impl PromptTemplate {
     pub fn parse(text: &str) -> Result<Self, String> {
         let placeholders = PLACEHOLDER.captures_iter(text).map(|found| match &found[1] {
             path if PATH.is_match(path) => Ok((found.get_match().range(), path.to_owned())),

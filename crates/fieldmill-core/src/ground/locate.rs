@@ -70,9 +70,8 @@ impl<'a> Locator<'a> {
         std::iter::successors(next(from), move |last| next(last.end))
     }
 
-    /// Counts no further than `most`.
-    pub fn count(&self, value: &Value, most: usize) -> usize {
-        self.all(value, Spelling::Text, 0).take(most).count()
+    pub fn has(&self, value: &Value) -> bool {
+        self.find_from(value, Spelling::Text, 0).is_some()
     }
 
     pub fn find_from(&self, value: &Value, spelling: Spelling, from: usize) -> Option<Range<usize>> {

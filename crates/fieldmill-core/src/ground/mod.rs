@@ -21,7 +21,7 @@ use crate::json::pointer_step;
 use crate::schema::fitting_branch;
 use crate::schema::shape::{Kind, Shape, Shapes};
 use crate::spelling::name_words;
-use crate::{Material, Problem, Schema, excerpt};
+use crate::{ParsedDocument, Problem, Schema, excerpt};
 
 /// Of a value's places, only so many are compared by their labels.
 const MAX_CANDIDATES: usize = 1000;
@@ -184,15 +184,15 @@ pub(crate) fn ungrounded(leaves: &[Leaf<'_>], text: &str) -> Vec<String> {
     leaves.iter().filter(is_checked).filter(|leaf| !leaf.is_in(&locator)).map(|leaf| leaf.path.clone()).collect()
 }
 
-/// `text` is the material's, or stands for it byte for byte.
-pub(crate) fn spans(leaves: &[Leaf<'_>], text: &str, material: &Material<'_>) -> BTreeMap<String, Span> {
+/// `text` is the document's, or stands for it byte for byte.
+pub(crate) fn spans(leaves: &[Leaf<'_>], text: &str, parsed: &ParsedDocument<'_>) -> BTreeMap<String, Span> {
     let mut found = places(leaves, text);
     found.sort_by_key(|(_, range)| range.start);
     let (mut byte, mut start) = (0, 0);
     let span = |(leaf, range): (&Leaf<'_>, Range<usize>)| {
         start += text[std::mem::replace(&mut byte, range.start)..range.start].chars().count();
-        let page = Some(material.page_starts.partition_point(|page| *page <= range.start)).filter(|page| *page > 0);
-        let text = material.text[range].to_owned();
+        let page = Some(parsed.page_starts.partition_point(|page| *page <= range.start)).filter(|page| *page > 0);
+        let text = parsed.text[range].to_owned();
         (leaf.path.clone(), Span { start, end: start + text.chars().count(), page, text })
     };
     found.into_iter().map(span).collect()

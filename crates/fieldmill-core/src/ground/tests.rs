@@ -42,9 +42,9 @@ fn copied_values_are_checked_by_default_and_others_are_not() {
 
 #[test]
 fn the_rows_of_a_table_get_their_own_spans_and_pages() {
-    let material = Material { page_starts: vec![0, 9], ..Material::of("Café 2 x\nTea 2 x") };
+    let parsed = ParsedDocument { page_starts: vec![0, 9], ..ParsedDocument::of("Café 2 x\nTea 2 x") };
     let output = json!([{"name": "Café", "count": 2}, {"name": "Tea", "count": 2}]);
-    let spans = spans(&leaves(None, &output), &material.text, &material);
+    let spans = spans(&leaves(None, &output), &parsed.text, &parsed);
     let place = |path: &str| (spans[path].start, spans[path].end, spans[path].page);
     assert_eq!([place("/0/count"), place("/1/count")], [(5, 6, Some(1)), (13, 14, Some(2))]);
 }
@@ -149,7 +149,7 @@ fn a_date_is_found_in_ranges_compact_forms_and_other_languages_and_calendars() {
 fn a_span_is_the_occurrence_beside_the_field_s_label() {
     let text = "Lamp 2 x 50.00 100.00\nSubtotal 100.00\nTotal net 100.00\nTotal: 100.00\nInvoice date\tDue date\n4.3.2027\t4.3.2027";
     let output = json!({"subtotal": 100, "total": 100, "dueDate": "2027-03-04", "other": 100});
-    let spans = spans(&leaves(None, &output), text, &Material::of(text));
+    let spans = spans(&leaves(None, &output), text, &ParsedDocument::of(text));
     let before = |path: &str| text[..spans[path].start].rsplit('\n').next().unwrap();
     assert_eq!(
         ["/subtotal", "/total", "/dueDate", "/other"].map(before),
@@ -174,7 +174,7 @@ fn a_label_may_hold_a_rate_or_head_a_column() {
         "Net 50.00\nTotal with 20% tax 50.00",
         "Net 50.00\nTotal\nUSD 50.00",
     ] {
-        let spans = spans(&leaves(None, &json!({"total": 50})), text, &Material::of(text));
+        let spans = spans(&leaves(None, &json!({"total": 50})), text, &ParsedDocument::of(text));
         assert_eq!(spans["/total"].end, text.len(), "{text}");
     }
 }
@@ -183,7 +183,7 @@ fn a_label_may_hold_a_rate_or_head_a_column() {
 fn a_span_may_stand_before_its_noun_or_under_its_object_s_name() {
     let text = "2 children, 2 adults\nShipping\nCity: Oslo\nBilling\nCity: Oslo";
     let output = json!({"adults": 2, "children": 2, "billing": {"city": "Oslo"}, "shipping": {"city": "Oslo"}});
-    let spans = spans(&leaves(None, &output), text, &Material::of(text));
+    let spans = spans(&leaves(None, &output), text, &ParsedDocument::of(text));
     assert_eq!(
         ["/children", "/adults", "/shipping/city", "/billing/city"].map(|path| spans[path].start),
         [0, 12, 36, 55]

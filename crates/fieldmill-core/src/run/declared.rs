@@ -4,9 +4,9 @@ use serde_json::Value;
 
 use crate::json::pointer_step;
 use crate::shape::{Kind, Shape, Shapes};
-use crate::{Details, Extractor, FieldSource, Findings};
+use crate::{Details, Draft, Extractor, FieldSource};
 
-impl Findings {
+impl Draft {
     /// The fields that the page does not declare in full. `None` if the output is not a record.
     pub(super) fn missing_fields(&self, extractor: &Extractor) -> Option<Vec<String>> {
         let (shapes, fields) = (extractor.output_schema()?.shapes(), extractor.record()?.fields.iter());

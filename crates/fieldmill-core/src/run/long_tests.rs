@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::tests::{Trace, converse, reply};
 use super::{Finish, Reply};
 use crate::testing::extractor;
-use crate::{ErrorTag, Extractor};
+use crate::{ErrorTag, Extractor, FlagKind};
 
 fn invoice(mut keys: Value) -> Extractor {
     let line =
@@ -36,7 +36,7 @@ fn copy(text: &str) -> Value {
     record
 }
 
-fn answer(value: Value) -> Option<Reply> {
+pub(super) fn answer(value: Value) -> Option<Reply> {
     Some(reply(&value.to_string(), Finish::Complete))
 }
 
@@ -58,7 +58,8 @@ fn lists_lose_and_repeat_nothing_at_the_seams_however_often_the_run_is_restored(
         let Trace { result, calls, .. } =
             converse(&extractor, &text.as_str().into(), |_, part| answer(copy(part)), || rng.bool());
         assert_eq!(result.output.unwrap()["lines"], copy(&text)["lines"], "round {round}");
-        assert!(result.details.parts > 1 && calls.len() == result.details.parts);
+        assert!(result.details.parts > 1 && calls.len() <= 2 * result.details.parts, "round {round}");
+        assert_eq!(result.flags, [], "round {round}");
     }
 }
 
@@ -95,7 +96,7 @@ fn a_partial_record_is_never_reported_as_whole() {
         assert_eq!(result.output, None);
         result.error.unwrap().message
     };
-    assert!(failure(&text, "Total").contains("for part 3 of the document"));
+    assert!(failure(&text, "Total").contains("for the chunk that starts in line "));
     assert!(failure(&text.replace("Total", "Sum"), "\0").contains("\"total\" is a required property"));
 }
 
@@ -105,6 +106,7 @@ fn merged_rows(text: &str, read: impl Fn(&str) -> Vec<Value>) -> Value {
     let extractor = extractor(json!({"schema": schema, "chunkTokens": 700}));
     let result = converse(&extractor, &text.into(), |_, part| answer(json!({"rows": read(part)})), || true).result;
     assert!(result.details.parts > 2, "{:?}", result.error);
+    assert_eq!(result.flags, []);
     result.output.unwrap()["rows"].take()
 }
 
@@ -164,26 +166,90 @@ fn each_part_of_a_table_comes_with_its_header() {
 #[test]
 fn a_part_without_its_list_is_asked_again_and_a_broken_rule_gets_a_second_reading() {
     let text = document(&mut Rng::with_seed(1), 60, 1000);
-    let (extractor, mut calls) = (invoice(json!({"chunkTokens": 200, "rules": ["size(lines) == 60"]})), 0);
+    let extractor = invoice(json!({"chunkTokens": 200, "rules": ["size(lines) == 60"]}));
+    let mut is_first = true;
     let model = |_, part: &str| {
-        calls += 1;
-        answer(match calls {
-            2 => json!({}),
-            3 => json!({"lines": []}),
-            _ => copy(part),
-        })
+        let mut record = copy(part);
+        if std::mem::take(&mut is_first) {
+            record = json!({});
+        } else if part.starts_with("Invoice") && part.len() > 400 {
+            record["lines"].as_array_mut().unwrap().remove(0);
+        }
+        answer(record)
     };
     let Trace { result, calls, .. } = converse(&extractor, &text.as_str().into(), model, || true);
-    assert!(calls[2].1.contains("\"lines\" is a required") && calls.last().unwrap().1.contains("size(lines) == 60"));
+    assert!(calls[1].1.contains("\"lines\" is a required") && calls.last().unwrap().1.contains("size(lines) == 60"));
+    assert_eq!(result.output.unwrap()["lines"], copy(&text)["lines"]);
+}
+
+/// The `names` of a document in which a long text stands between the lines that have them.
+fn repeated_names(read: impl Fn(Vec<&str>) -> Vec<&str>) -> (Value, Vec<FlagKind>) {
+    let text = ("Name Acme.\nName Beta.\n".to_owned() + &"The terms go on.\n".repeat(100)).repeat(3);
+    let extractor = extractor(json!({"schema": {"names": {"type": "array", "items": "string"}}, "chunkTokens": 250}));
+    let model = |_, part: &str| {
+        answer(
+            json!({"names": read(part.lines().filter_map(|line| line.strip_prefix("Name ")?.strip_suffix('.')).collect())}),
+        )
+    };
+    let result = converse(&extractor, &text.into(), model, || true).result;
+    (result.output.unwrap()["names"].take(), result.flags.iter().map(|flag| flag.kind).collect())
+}
+
+#[test]
+fn things_that_are_named_again_count_once_and_things_that_happen_again_each_time() {
+    let (names, flags) = repeated_names(|mut names| {
+        names.sort_unstable();
+        names.dedup();
+        names
+    });
+    assert_eq!((names, flags), (json!(["Acme", "Beta"]), vec![FlagKind::Conflict]));
+    assert_eq!(repeated_names(|names| names), (json!(["Acme", "Beta"].repeat(3)), vec![]));
+}
+
+#[test]
+fn a_model_that_miscounts_an_overlap_or_will_not_answer_for_it_gets_a_flag() {
+    let text = document(&mut Rng::with_seed(2), 200, 3);
+    let miscounting = |_, part: &str| {
+        let mut record = copy(part);
+        if part.len() < 700 {
+            record["lines"].as_array_mut().unwrap().insert(0, json!({"name": "widget-9"}));
+        }
+        answer(record)
+    };
+    let refusing = |_, part: &str| {
+        if part.len() < 700 { Some(reply("", Finish::Refused("no".into()))) } else { answer(copy(part)) }
+    };
+    let (extractor, job) = (invoice(json!({"chunkTokens": 400})), text.as_str().into());
+    let miscounted = converse(&extractor, &job, miscounting, || true).result;
+    assert_eq!((miscounted.flags[0].kind, miscounted.flags[0].path.as_str()), (FlagKind::Merge, "/lines"));
+    // A wider context is answered, and so mends the join.
+    let refused = converse(&extractor, &job, refusing, || true).result;
+    assert!(refused.output.unwrap()["lines"] == copy(&text)["lines"] || !refused.flags.is_empty());
+}
+
+#[test]
+fn an_item_in_the_middle_of_a_chunk_must_have_its_required_fields() {
+    let text = document(&mut Rng::with_seed(1), 60, 1000);
+    let mut is_first = true;
+    let model = |_, part: &str| {
+        let mut record = copy(part);
+        if std::mem::take(&mut is_first) {
+            record["lines"][3] = json!({"price": 1});
+        }
+        answer(record)
+    };
+    let Trace { result, calls, .. } =
+        converse(&invoice(json!({"chunkTokens": 200})), &text.as_str().into(), model, || false);
+    assert!(calls[1].1.contains("/lines/3: \"name\" is a required"), "{}", calls[1].1);
     assert_eq!(result.output.unwrap()["lines"], copy(&text)["lines"]);
 }
 
 #[test]
-fn things_that_every_part_names_are_settled_by_the_model() {
-    let text = "Acme shall pay Beta in good time.\n".to_owned() + &"The terms go on.\n".repeat(40);
-    let extractor = extractor(json!({"schema": {"parties": {"type": "array", "items": "string"}}, "chunkTokens": 400}));
-    let result =
-        converse(&extractor, &text.repeat(9).into(), |_, _| answer(json!({"parties": ["Acme", "Beta"]})), || true)
-            .result;
-    assert_eq!((result.output.unwrap(), result.details.conflicts.len()), (json!({"parties": ["Acme", "Beta"]}), 1));
+fn the_bytes_that_are_stored_grow_as_the_document_does() {
+    let stored = |items| {
+        let text = document(&mut Rng::with_seed(3), items, 1000);
+        converse(&invoice(json!({"chunkTokens": 3000})), &text.as_str().into(), |_, part| answer(copy(part)), || false)
+            .stored_bytes
+    };
+    assert!(stored(20_000) < 16 * stored(2000));
 }

@@ -4,10 +4,11 @@ use fastrand::Rng;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Asking, Finish, OutputCap, Reply, Run};
+use super::{Action, ActionOutcome, Call, CallSpec, Finish, OutputCap, Reply, Run};
 use crate::testing::{extractor, prompted};
 use crate::{
-    Checkpoint, CheckpointError, Document, ErrorTag, Extractor, Job, JobResult, Material, Reading, Status, Usage,
+    Checkpoint, CheckpointError, Document, ErrorTag, Extractor, Failure, Job, JobResult, ParsedDocument, Reading,
+    Status, StoredAnswers, Usage,
 };
 
 const CAP: OutputCap = OutputCap { first: 100, highest: 300 };
@@ -33,6 +34,7 @@ pub(super) struct Trace {
     pub result: JobResult,
     /// Each call's cap and last message.
     pub calls: Vec<(u32, String)>,
+    pub stored_bytes: usize,
     events: Vec<&'static str>,
 }
 
@@ -50,9 +52,9 @@ pub(super) fn converse(
     mut model: impl FnMut(usize, &str) -> Option<Reply>,
     mut restart: impl FnMut() -> bool,
 ) -> Trace {
-    let reading = Reading::ForModel(match &job.document {
-        Document::Content(text) => Material::of(text),
-        other => Material::of(format!("{other:?}")),
+    let reading = Reading::from(match &job.document {
+        Document::Content(text) => ParsedDocument::of(text),
+        other => ParsedDocument::of(format!("{other:?}")),
     });
     let start = |checkpoint| {
         let mut run = Run::new(extractor, job, checkpoint, NOW);
@@ -60,24 +62,70 @@ pub(super) fn converse(
         run
     };
     let (mut run, mut calls, mut events) = (start(Checkpoint::default()), Vec::new(), Vec::new());
+    let mut store = Store::default();
     let mut narrowed = std::collections::HashMap::new();
-    while let Some((stage, question)) = run.question() {
-        let asked = narrowed.entry(question).or_insert_with_key(|question| extractor.narrowed(question));
-        let asking = Asking { extractor: asked, framing: &prompted(asked), cap: CAP };
-        let call = run.call(asking);
-        calls.push((call.max_output_tokens, call.prompt.messages.last().unwrap().text.to_string()));
-        match model(stage, &call.prompt.messages[0].text) {
-            Some(reply) => run.handle_reply(reply, asking, NOW),
-            None => run.handle_overflow(crate::Failure::new(ErrorTag::DocumentTooLargeError, "too long"), NOW),
+    let mut in_flight: Vec<Call> = Vec::new();
+    let mut order = Rng::with_seed(1);
+    loop {
+        while let Some(Action::Call(call)) = run.poll_action() {
+            in_flight.push(call);
         }
+        if run.checkpoint().is_final() {
+            break;
+        }
+        // Replies come in any order.
+        let call = in_flight.swap_remove(order.usize(..in_flight.len()));
+        let asked = narrowed.entry(call.question.clone()).or_insert_with_key(|question| extractor.narrowed(question));
+        let spec = CallSpec { extractor: asked, framing: &prompted(asked), cap: CAP };
+        let content = run.content(&call, spec).unwrap();
+        calls.push((content.max_output_tokens, content.prompt.messages.last().unwrap().text.to_string()));
+        let outcome = match model(call.stage, &content.prompt.messages[0].text) {
+            Some(reply) => ActionOutcome::Replied { call: &call, reply, spec },
+            None => ActionOutcome::Overflowed {
+                call: &call,
+                failure: Failure::new(ErrorTag::DocumentTooLargeError, "too long"),
+            },
+        };
+        run.handle(outcome, NOW);
         events.extend(run.take_events());
+        store.save(run.checkpoint());
         if restart() {
-            run = start(Checkpoint::from_json(&run.checkpoint().to_json()).unwrap());
+            assert_eq!(Checkpoint::from_json(&run.checkpoint().to_json()).unwrap(), *run.checkpoint());
+            run = start(store.load());
+            in_flight.clear();
         }
     }
     events.extend(run.take_events().into_iter().chain(run.checkpoint().closing_events()));
     let result = JobResult::new(&job.subject, job.digest(), None, 1, run.checkpoint()).unwrap();
-    Trace { result, calls, events: events.iter().map(|event| event.name()).collect() }
+    Trace { result, calls, stored_bytes: store.written, events: events.iter().map(|event| event.name()).collect() }
+}
+
+/// Keeps a checkpoint as Redis and the journal do.
+#[derive(Default)]
+struct Store {
+    head: String,
+    pieces: Vec<String>,
+    answers: StoredAnswers,
+    written: usize,
+}
+
+impl Store {
+    fn save(&mut self, checkpoint: &Checkpoint) {
+        let update = self.answers.update_to(checkpoint);
+        self.written += update.head.len();
+        self.head = update.head;
+        if let Some(answers) = update.answers {
+            self.written += answers.piece.as_ref().map_or(0, String::len);
+            self.pieces.truncate(answers.kept);
+            self.pieces.extend(answers.piece);
+        }
+    }
+
+    fn load(&mut self) -> Checkpoint {
+        let (checkpoint, answers) = Checkpoint::from_stored(&self.head, &self.pieces).unwrap();
+        self.answers = answers;
+        checkpoint
+    }
 }
 
 fn play(keys: Value, replies: &[Reply]) -> Trace {
@@ -90,7 +138,7 @@ fn tag(trace: &Trace) -> Option<ErrorTag> {
 
 #[test]
 fn a_correction_carries_the_failed_path_and_every_call_is_billed() {
-    let Trace { result, calls, events } = play(json!({}), &complete(&[INVALID, VALID]));
+    let Trace { result, calls, events, .. } = play(json!({}), &complete(&[INVALID, VALID]));
     assert!(calls[1].1.contains("/n: \"one\" is not of type \"integer\""), "{}", calls[1].1);
     assert_eq!(
         (result.status, result.output, result.turns, result.duration_ms),
@@ -164,9 +212,13 @@ fn bad_input_costs_no_call() {
 fn failed_calls_end_a_job_only_while_the_model_answers_others() {
     let (extractor, job) = (counter(json!({})), "one".into());
     let mut run = Run::new(&extractor, &job, Checkpoint::default(), NOW);
-    (0..1000).for_each(|_| run.handle_failed_call("503", false, NOW));
-    assert!(!run.checkpoint().is_final());
-    (0..3).for_each(|_| run.handle_failed_call("503", true, NOW));
+    let reading = Reading::from(ParsedDocument::of("one"));
+    run.handle_reading(&reading, NOW);
+    let Some(Action::Call(call)) = run.poll_action() else { panic!("the job needs a call") };
+    for were_others_answered in [false; 1000].into_iter().chain([true; 3]) {
+        assert!(!run.checkpoint().is_final());
+        run.handle(ActionOutcome::Unanswered { call: &call, cause: "503", were_others_answered }, NOW);
+    }
     assert!(run.checkpoint().is_final());
 }
 
@@ -194,8 +246,15 @@ fn stopping_and_restoring_at_any_step_changes_nothing() {
 #[test]
 fn a_checkpoint_of_format_1_opens_and_a_newer_one_is_refused() {
     let stored = r#"{"format":1,"turns":1,"usage":{"inputTokens":10,"outputTokens":5,"costUsd":0.001},"elapsedMs":40,"model":"m","rejected":[{"reply":"x","reason":"it holds no JSON"}],"raisedCap":200}"#;
-    assert_eq!(Checkpoint::from_json(stored).unwrap().to_json(), stored);
-    assert!(matches!(Checkpoint::from_json(r#"{"format":2}"#), Err(CheckpointError::Newer(2))));
+    let (extractor, job, reading) = (counter(json!({})), "one".into(), Reading::from(ParsedDocument::of("one")));
+    let mut run = Run::new(&extractor, &job, Checkpoint::from_json(stored).unwrap(), NOW);
+    run.handle_reading(&reading, NOW);
+    let Some(Action::Call(call)) = run.poll_action() else { panic!("the job needs a call") };
+    let spec = CallSpec { extractor: &extractor, framing: &prompted(&extractor), cap: CAP };
+    let content = run.content(&call, spec).unwrap();
+    assert_eq!((call.turn, content.max_output_tokens, run.checkpoint().usage().total_tokens()), (2, 200, 15));
+    assert!(content.prompt.messages[2].text.contains("it holds no JSON"));
+    assert!(matches!(Checkpoint::from_json(r#"{"format":3}"#), Err(CheckpointError::Newer(3))));
 }
 
 #[test]
@@ -237,7 +296,7 @@ fn a_broken_rule_and_an_unsupported_value_are_fed_back() {
 #[test]
 fn the_cache_key_changes_with_all_that_shapes_the_answer_and_nothing_else() {
     let key = |keys: Value, text: &str, models: &str| {
-        let (extractor, job, reading) = (counter(keys), Job::from(text), Reading::ForModel(Material::of(text)));
+        let (extractor, job, reading) = (counter(keys), Job::from(text), Reading::from(ParsedDocument::of(text)));
         let mut run = Run::new(&extractor, &job, Checkpoint::default(), NOW);
         run.handle_reading(&reading, NOW);
         run.cache_key(models)

@@ -1,10 +1,10 @@
-//! Schemas made from a user's: for a list of its records, a part of a document, or some of its fields.
+//! Schemas made from a user's: for a list of its records, a chunk of a document, or some of its fields.
 
 use serde_json::{Map, Value, json};
 
 use super::shape::resolve;
 
-/// What one part of a document cannot be held to.
+/// What one chunk of a document cannot be held to.
 const ABOUT_THE_WHOLE: [&str; 11] = [
     "required",
     "minItems",
@@ -64,9 +64,9 @@ fn inlined(root: &Value, schema: &Value) -> Value {
     schema
 }
 
-/// Any field but a required list may be absent: a part without its list would pass for one without items.
-/// The items of lists stay as they are, since each stands whole in some part.
-pub(crate) fn for_part(root: &Value) -> Value {
+/// Any field but a required list may be absent: a chunk without its list would pass for one without items.
+/// That goes for the fields of items too, since a cut may fall inside one.
+pub(crate) fn for_chunk(root: &Value) -> Value {
     fn relax(root: &Value, schema: &Value, references_left: u32) -> Value {
         let is_reference = schema.get("$ref").is_some();
         let Some(references_left) = references_left.checked_sub(is_reference.into()) else { return schema.clone() };
@@ -80,9 +80,13 @@ pub(crate) fn for_part(root: &Value) -> Value {
             let inner: Vec<&mut Value> = match (key.as_str(), value) {
                 ("properties", Value::Object(fields)) => fields.values_mut().collect(),
                 ("anyOf" | "allOf", Value::Array(branches)) => branches.iter_mut().collect(),
+                // The branches of a union stay as they are, since only their required fields tell them apart.
+                ("items", item) if is_record_or_list(&inlined(root, item)) => vec![item],
                 _ => continue,
             };
-            inner.into_iter().for_each(|inner| *inner = relax(root, inner, references_left));
+            for inner in inner {
+                *inner = relax(root, inner, references_left);
+            }
         }
         let holds_list = |name: &Value| {
             let field = name.as_str().and_then(|name| keys.get("properties")?.get(name));
@@ -92,10 +96,16 @@ pub(crate) fn for_part(root: &Value) -> Value {
             })
         };
         let lists: Vec<Value> = required.into_iter().filter(holds_list).collect();
-        keys.extend((!lists.is_empty()).then(|| ("required".into(), lists.into())));
+        if !lists.is_empty() {
+            keys.insert("required".into(), lists.into());
+        }
         keys.into()
     }
     relax(root, root, MAX_INLINED)
+}
+
+fn is_record_or_list(schema: &Value) -> bool {
+    schema["properties"].is_object() || schema["items"].is_object()
 }
 
 /// The part of `root` that a value at `path` must fit, as far as plain `properties` lead.
@@ -120,7 +130,9 @@ pub(crate) fn for_fields<'a>(root: &Value, fields: impl Iterator<Item = (String,
         json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false});
     let has_references = schema.to_string().contains("\"$ref\"");
     for key in ["$schema", "$defs", "definitions"].into_iter().filter(|key| has_references || *key == "$schema") {
-        root.get(key).into_iter().for_each(|value| schema[key] = value.clone());
+        if let Some(value) = root.get(key) {
+            schema[key] = value.clone();
+        }
     }
     schema
 }

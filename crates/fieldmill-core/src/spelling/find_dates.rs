@@ -99,7 +99,7 @@ fn named(range: Range<usize>, order: FirstPart, year: Year, name: String, day: &
 /// The one mark between two of a date's numbers.
 fn mark(gap: &str) -> Option<char> {
     match gap.trim_matches([' ', '\u{a0}', '\u{200e}', '\u{200f}']) {
-        "" => Some(' ').filter(|_| gap == " "),
+        "" => (gap == " ").then_some(' '),
         "-" | "‐" | "‑" => Some('-'),
         "/" => Some('/'),
         "." => Some('.'),

@@ -3,7 +3,8 @@
 //! The data is Unicode's CLDR. Its library only writes, so each fact is learned by having it write a known value.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, LazyLock, Mutex, OnceLock};
+use std::convert::Infallible;
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use icu_calendar::{AnyCalendarKind, Date, Gregorian};
 use icu_datetime::FixedCalendarDateTimeFormatter;
@@ -13,9 +14,9 @@ use icu_datetime::input::{DateTime, Time};
 use icu_decimal::input::Decimal;
 use icu_decimal::{CompactDecimalFormatter, DecimalFormatter};
 use icu_locale::{LanguageIdentifier, LocaleExpander};
+use quick_cache::sync::Cache;
 
 use super::{AsciiDigits, date_words};
-use crate::lock;
 
 /// Pages can name any number of locales, and real ones name far fewer than this.
 const MAX_KEPT_LOCALES: usize = 1000;
@@ -134,13 +135,11 @@ impl Months {
 impl Locale {
     /// For a tag such as `de-AT` or `pt_BR`. `None` if CLDR does not know the language.
     pub fn of(tag: &str) -> Option<Arc<Self>> {
-        static KEPT: LazyLock<Mutex<HashMap<LanguageIdentifier, Option<Arc<Locale>>>>> = LazyLock::new(Mutex::default);
+        static KEPT: LazyLock<Cache<LanguageIdentifier, Option<Arc<Locale>>>> =
+            LazyLock::new(|| Cache::new(MAX_KEPT_LOCALES));
         let id = tag.trim().replace('_', "-").parse::<icu_locale::Locale>().ok()?.id;
-        let mut kept = lock(&KEPT);
-        if kept.len() >= MAX_KEPT_LOCALES {
-            kept.clear();
-        }
-        kept.entry(id.clone()).or_insert_with(|| Self::new(id).map(Arc::new)).clone()
+        let Ok(locale) = KEPT.get_or_insert_with(&id, || Ok::<_, Infallible>(Self::new(id.clone()).map(Arc::new)));
+        locale
     }
 
     fn new(id: LanguageIdentifier) -> Option<Self> {

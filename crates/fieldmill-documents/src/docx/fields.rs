@@ -1,7 +1,7 @@
 //! Word's fields: links, and the checkboxes and dropdowns of forms, whose state is in no run of text.
 
 use super::xml::{Tag, is_on, value};
-use crate::office::link;
+use crate::markdown_text::link;
 use crate::symbols::checkbox;
 
 /// A field that has begun and not yet ended.

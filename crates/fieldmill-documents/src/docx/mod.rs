@@ -14,7 +14,8 @@ use xml::{Tag, attribute};
 
 use crate::Format;
 use crate::archive::{self, Archive};
-use crate::file::{Reader, damaged};
+use crate::error::damaged;
+use crate::reader::Reader;
 
 fn broken(error: impl std::fmt::Display) -> Failure {
     damaged(format_args!("the Word file is damaged: {error}"))
@@ -72,7 +73,7 @@ pub(crate) fn append(reader: &mut Reader, bytes: &[u8]) -> Result<(), Failure> {
     let mut numbering = Numbering::new(&lists, &styles).map_err(broken)?;
     let mut notes = Notes::default();
 
-    let start = reader.material.text.len();
+    let start = reader.parsed.text.len();
     let mut parts = package.starting(&["word/header"]);
     parts.push(body);
     parts.extend(package.starting(&["word/footnotes", "word/endnotes", "word/footer"]));
@@ -80,7 +81,7 @@ pub(crate) fn append(reader: &mut Reader, bytes: &[u8]) -> Result<(), Failure> {
         let links = package.relationships(reader, name)?;
         let text = Story::new(&mut numbering, &mut notes, &links).read(&package.xml(reader, name)?)?;
         if text.contains('\u{fffd}') {
-            reader.material.unread.push(format!("a symbol in {name}"));
+            reader.parsed.unread.push(format!("a symbol in {name}"));
         }
         reader.write(&text)?;
     }
@@ -93,10 +94,10 @@ pub(crate) fn append(reader: &mut Reader, bytes: &[u8]) -> Result<(), Failure> {
         }
     }
     let others = ["word/comments.xml", "word/charts/chart", "word/diagrams/data", "word/embeddings/"];
-    reader.material.unread.extend(package.starting(&others));
+    reader.parsed.unread.extend(package.starting(&others));
     let pictures = package.starting(&["word/media/"]);
     if !reader.is_for_pictures(start) {
-        reader.material.unread.extend(pictures);
+        reader.parsed.unread.extend(pictures);
         return Ok(());
     }
     for name in pictures {

@@ -9,8 +9,8 @@ use super::fields::Field;
 use super::numbering::{ListPlace, Numbering};
 use super::xml::{Tag, attribute, is_on, value, walk};
 use super::{Relationship, broken};
-use crate::file::check_text_size;
-use crate::office::table_row;
+use crate::error::check_text_size;
+use crate::markdown_text::table_row;
 use crate::symbols::{private_symbol, symbol_font_character, symbol_of_font};
 
 /// Word's tables have at most this many columns.

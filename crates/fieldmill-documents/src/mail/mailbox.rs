@@ -5,8 +5,9 @@ use std::iter::Peekable;
 
 use fieldmill_core::{Failure, MAX_DOCUMENT_BYTES};
 
-use super::append_eml;
-use crate::file::{Reader, damaged};
+use super::mime::append_eml;
+use crate::error::damaged;
+use crate::reader::Reader;
 
 pub(crate) fn append_mailbox(reader: &mut Reader, bytes: &[u8]) -> Result<(), Failure> {
     let mut has_any = false;

@@ -9,10 +9,13 @@ use mail_parser::{
 };
 use regex::Regex;
 
-use super::{append_attached_file, person, write_body, write_headers};
+use super::parts::{append_attached_file, person, write_body, write_headers};
 use crate::Format;
-use crate::file::{Reader, damaged, encoding_named, xml_encoding};
-use crate::web::{stated_encoding, whole_page_markdown};
+use crate::encoding::stated_encoding;
+use crate::encoding::{encoding_named, xml_encoding};
+use crate::error::damaged;
+use crate::html::whole_page_markdown;
+use crate::reader::Reader;
 
 static FLOWED_BREAK: LazyLock<Regex> = LazyLock::new(|| Regex::new(r" \r?\n(?:>+ ?)?").expect("the pattern is valid"));
 
@@ -57,7 +60,7 @@ fn append_message(reader: &mut Reader, message: MessageRef<'_>) -> Result<(), Fa
     write_body(reader, html, plain)?;
     let is_cut_off = PartFlags::UNTERMINATED | PartFlags::LIMIT_REACHED;
     if message.parts().any(|part| part.flags().intersects(is_cut_off)) {
-        reader.material.unread.push("the end of the mail, which may be cut off".into());
+        reader.parsed.unread.push("the end of the mail, which may be cut off".into());
     }
 
     for part in message.attachments().chain(message.other_parts().filter(|part| !part.is_multipart())) {

@@ -7,10 +7,11 @@ use encoding_rs::Encoding;
 use fieldmill_core::Failure;
 use jiff::Timestamp;
 
-use super::{append_attached_file, person, write_body, write_headers};
+use super::parts::{append_attached_file, person, write_body, write_headers};
 use crate::Format;
-use crate::file::{Reader, damaged};
-use crate::web::whole_page_markdown;
+use crate::error::damaged;
+use crate::html::whole_page_markdown;
+use crate::reader::Reader;
 
 type Compound<'a> = cfb::CompoundFile<Cursor<&'a [u8]>>;
 

@@ -2,16 +2,16 @@
 
 use std::io::{Cursor, Write};
 
-use fieldmill_core::{Failure, Material};
+use fieldmill_core::{Failure, ParsedDocument};
 
 use crate::tests::zipped;
 use crate::{Format, read_file};
 
-fn single(part: &[u8]) -> Result<Material<'static>, Failure> {
+fn single(part: &[u8]) -> Result<ParsedDocument<'static>, Failure> {
     read_file(Format::Mail, &[b"Subject: Hi\n", part].concat())
 }
 
-fn multipart(kind: &str, parts: &[&[u8]]) -> Result<Material<'static>, Failure> {
+fn multipart(kind: &str, parts: &[&[u8]]) -> Result<ParsedDocument<'static>, Failure> {
     let mut mail = format!("Content-Type: multipart/{kind}; boundary=cut\n").into_bytes();
     for part in parts {
         mail.extend([b"\n--cut\n", *part].concat());
@@ -41,8 +41,8 @@ fn mail_that_programs_write_carelessly_is_read_as_a_mail_program_shows_it() {
     assert!(multipart("mixed", &[b"\nSee this.", invoice]).unwrap().text.contains("Müller"));
 
     let mailbox = b"From a@example.com Thu Mar  4 10:30:00 2027\nSubject: Hi\n\nDue 980.\n\nFrom now on\nTerms: net\n";
-    let material = read_file(Format::Mailbox, mailbox).unwrap();
-    assert!(material.text.ends_with("Due 980.\n\nFrom now on\nTerms: net\n"), "{}", material.text);
+    let parsed = read_file(Format::Mailbox, mailbox).unwrap();
+    assert!(parsed.text.ends_with("Due 980.\n\nFrom now on\nTerms: net\n"), "{}", parsed.text);
 }
 
 #[test]
@@ -97,9 +97,9 @@ fn attachments_are_read_in_their_own_formats_and_a_damaged_one_is_listed() {
         &attached("torn.pdf", b"%PDF-1.4 torn"),
         &attached("more.zip", &zipped(&[("note.txt", b"Packed away")])),
     ];
-    let material = multipart("mixed", &parts).unwrap();
-    assert!(material.text.contains("Müller") && material.text.contains("Packed away"), "{}", material.text);
-    assert_eq!(material.unread, ["a.csv", "torn.pdf"]);
+    let parsed = multipart("mixed", &parts).unwrap();
+    assert!(parsed.text.contains("Müller") && parsed.text.contains("Packed away"), "{}", parsed.text);
+    assert_eq!(parsed.unread, ["a.csv", "torn.pdf"]);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::io::{self, Cursor, Read, Seek, Write};
 
 use super::looks::TAB;
-use crate::file::Reader;
+use crate::reader::Reader;
 
 /// A `.doc` file keeps the looks of its text in pages of this size (MS-DOC 2.9.33).
 const PAGE_BYTES: usize = 512;
@@ -35,7 +35,7 @@ pub(super) fn change(reader: &mut Reader, bytes: &[u8]) -> io::Result<Vec<u8>> {
         }
     }
     if has_symbols {
-        reader.material.unread.push("the characters of symbol fonts".into());
+        reader.parsed.unread.push("the characters of symbol fonts".into());
     }
     mark_tabs(&mut text, tables.get(pieces_start..pieces_start + pieces_length).unwrap_or_default());
     let mut stream = file.open_stream("WordDocument")?;

@@ -8,7 +8,7 @@ use fieldmill_core::Failure;
 use regex::bytes::{Regex, RegexSet};
 
 use crate::archive;
-use crate::file::Reader;
+use crate::reader::Reader;
 
 const DRAWINGS: &str = "the workbook's text boxes, pictures and charts";
 const COMMENTS: &str = "the workbook's comments";
@@ -59,7 +59,7 @@ pub(super) fn note(reader: &mut Reader, bytes: &[u8]) -> Result<(), Failure> {
             }
         }
     }
-    reader.material.unread.extend(found.into_iter().map(str::to_owned));
+    reader.parsed.unread.extend(found.into_iter().map(str::to_owned));
     Ok(())
 }
 

@@ -14,7 +14,8 @@ use regex::bytes::{Captures, Regex};
 
 use super::doc_looks;
 use crate::archive;
-use crate::file::{Reader, damaged};
+use crate::error::damaged;
+use crate::reader::Reader;
 
 /// Stands for a tab. It is one byte in Word's narrow text too.
 pub(super) const TAB: char = '¦';
@@ -88,7 +89,7 @@ fn rtf_character(code: u32) -> Vec<u8> {
 /// What was chosen in a checkbox or a dropdown is in no text that `anydoc` gives.
 fn note_choices(reader: &mut Reader, bytes: &[u8]) {
     if CHOICE_FIELD.is_match(bytes) {
-        reader.material.unread.push("checkboxes and dropdowns, which are read only from DOCX and PDF".into());
+        reader.parsed.unread.push("checkboxes and dropdowns, which are read only from DOCX and PDF".into());
     }
 }
 

@@ -10,7 +10,8 @@ use quick_xml::events::Event;
 use regex::bytes::Regex;
 
 use crate::archive;
-use crate::file::{Reader, damaged};
+use crate::error::damaged;
+use crate::reader::Reader;
 
 static RTF_MARGIN: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?-u)\{\\(?:header|footer)[lrf]?\b ?").expect("the pattern is valid"));
@@ -48,14 +49,14 @@ fn lengthen_doc_body(reader: &mut Reader, bytes: &[u8]) -> io::Result<Vec<u8>> {
     stream.read_exact(stated.as_flattened_mut())?;
     let [body, footnotes, margins, _, _, _, text_boxes] = stated.map(u32::from_le_bytes);
     if text_boxes > 0 {
-        reader.material.unread.push("text boxes".into());
+        reader.parsed.unread.push("text boxes".into());
     }
     if footnotes == 0 {
         stream.seek(SeekFrom::Start(DOC_LENGTHS_AT))?;
         stream.write_all([body.saturating_add(margins), 0, 0].map(u32::to_le_bytes).as_flattened())?;
         stream.flush()?;
     } else if margins > 0 {
-        reader.material.unread.push("page headers and footers".into());
+        reader.parsed.unread.push("page headers and footers".into());
     }
     drop(stream);
     Ok(file.into_inner().into_inner())

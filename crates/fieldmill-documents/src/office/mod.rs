@@ -11,9 +11,9 @@ use anydoc::model::Document;
 use anydoc::{ConvertError, Format};
 use fieldmill_core::Failure;
 pub use sheets::{Sheet, SheetRow, read_sheets, with_sign};
-pub(crate) use text::{link, table_row};
 
-use crate::file::{Reader, damaged, too_large};
+use crate::error::{damaged, too_large};
+use crate::reader::Reader;
 use crate::{archive, docx, mail};
 
 pub(crate) fn append(reader: &mut Reader, bytes: &[u8]) -> Result<(), Failure> {
@@ -27,7 +27,7 @@ pub(crate) fn append(reader: &mut Reader, bytes: &[u8]) -> Result<(), Failure> {
     if format == Some(Format::Docx) || (format.is_none() && is_bare_docx()) {
         return docx::append(reader, bytes);
     }
-    let start = reader.material.text.len();
+    let start = reader.parsed.text.len();
     let with_margins = margins::bring_in(reader, format, bytes)?;
     let document = parse(&looks::bring_out(reader, format, &with_margins)?, format)?;
     if format.is_some_and(sheets::is_workbook) {
@@ -40,7 +40,7 @@ pub(crate) fn append(reader: &mut Reader, bytes: &[u8]) -> Result<(), Failure> {
         if is_for_pictures {
             reader.append_picture(&asset.origin_part, &asset.bytes)?;
         } else {
-            reader.material.unread.push(asset.origin_part.clone());
+            reader.parsed.unread.push(asset.origin_part.clone());
         }
     }
     Ok(())

@@ -12,8 +12,9 @@ use fieldmill_core::Failure;
 use fieldmill_core::spelling::CurrencyMark;
 
 use super::extras;
-use super::text::{Writer, table_row};
-use crate::file::{self, damaged};
+use super::text::Writer;
+use crate::error::damaged;
+use crate::markdown_text::table_row;
 
 pub struct Sheet {
     pub name: String,
@@ -63,7 +64,7 @@ pub fn read_sheets(bytes: &[u8]) -> Result<Vec<Sheet>, Failure> {
 }
 
 /// Writes a workbook that is one document.
-pub(super) fn append(reader: &mut file::Reader, document: &Document, bytes: &[u8]) -> Result<(), Failure> {
+pub(super) fn append(reader: &mut crate::reader::Reader, document: &Document, bytes: &[u8]) -> Result<(), Failure> {
     let mut sheets = sheets_of(document, bytes)?;
     sheets.retain(|sheet| sheet.is_visible && !sheet.rows.is_empty());
     extras::note(reader, bytes)?;
@@ -78,7 +79,7 @@ pub(super) fn append(reader: &mut file::Reader, document: &Document, bytes: &[u8
             reader.write(&table_row(&row.shown))?;
         }
         if sheet.has_formula_without_value {
-            reader.material.unread.push(format!("the formulas of sheet {}, which have no values", sheet.name));
+            reader.parsed.unread.push(format!("the formulas of sheet {}, which have no values", sheet.name));
         }
     }
     Ok(())

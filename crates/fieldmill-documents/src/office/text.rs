@@ -5,7 +5,8 @@ use fieldmill_core::Failure;
 use fieldmill_core::spelling::MINUS_SIGNS;
 
 use super::looks::TAB;
-use crate::file::check_text_size;
+use crate::error::check_text_size;
+use crate::markdown_text::{link, table_row};
 use crate::symbols::{checkbox, private_symbol, symbol_font_character};
 
 pub(super) fn of(document: &Document) -> Result<String, Failure> {
@@ -15,24 +16,6 @@ pub(super) fn of(document: &Document) -> Result<String, Failure> {
         text += &format!("[^{number}]: {}", writer.blocks(&note.blocks)?);
     }
     Ok(text)
-}
-
-/// The text of a link, with its address where that says more.
-pub(crate) fn link(text: &str, address: &str) -> String {
-    let is_shown = address.trim_end_matches('/').ends_with(text.trim().trim_end_matches('/'));
-    if is_shown && !text.trim().is_empty() { text.to_owned() } else { format!("[{text}]({address})") }
-}
-
-pub(crate) fn table_row(cells: &[String]) -> String {
-    let mut row = String::new();
-    for cell in cells {
-        row.push('|');
-        for word in cell.split_whitespace() {
-            row.extend([" ", word]);
-        }
-        row.push(' ');
-    }
-    row + "|\n"
 }
 
 pub(super) struct Writer<'a> {

@@ -7,7 +7,7 @@ use fieldmill_core::Failure;
 use hayro_interpret::hayro_syntax::object::{Dict, Name, Object, ObjectIdentifier, Stream};
 use hayro_interpret::hayro_syntax::{Filter, Pdf};
 
-use crate::file::damaged;
+use crate::error::damaged;
 
 /// How a stream ends whose writer flushed it and never closed it.
 const FLUSH_MARK: &[u8] = b"\0\0\xff\xff";

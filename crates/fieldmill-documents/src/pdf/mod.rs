@@ -28,7 +28,8 @@ use hayro_interpret::kurbo::Rect;
 use single::PageCutter;
 use table::{Row, Tables};
 
-use crate::file::{Reader, damaged, too_large};
+use crate::error::{damaged, too_large};
+use crate::reader::Reader;
 
 const MAX_PAGES: usize = 5000;
 /// A page with an image of so many pixels and fewer characters than this is a scan, perhaps with a typed stamp.
@@ -52,15 +53,15 @@ pub(crate) fn append(reader: &mut Reader, bytes: &[u8]) -> Result<(), Failure> {
     damage::check(&pdf)?;
 
     if annotations::has_attached_files(&pdf) {
-        reader.material.unread.push("the files that are attached to the PDF".into());
+        reader.parsed.unread.push("the files that are attached to the PDF".into());
     }
     let cache = InterpreterCache::new();
     let mut cutter = PageCutter::new(bytes);
     let mut tables = Tables::default();
     for (page, number) in pdf.pages().iter().zip(1..) {
-        reader.material.page_starts.push(reader.material.text.len());
+        reader.parsed.page_starts.push(reader.parsed.text.len());
         if annotations::has_notes(page) {
-            reader.material.unread.push(format!("a note, a pen stroke or a file on page {number}"));
+            reader.parsed.unread.push(format!("a note, a pen stroke or a file on page {number}"));
         }
         let typed = annotations::typed_values(page);
         let drawn = legible_canvas(page, &cache);
@@ -78,13 +79,13 @@ pub(crate) fn append(reader: &mut Reader, bytes: &[u8]) -> Result<(), Failure> {
             reader.write("[The same page follows as text, which lacks a few of its characters.]\n")?;
         } else {
             if canvas.share_under_bare_pictures() >= UNREAD_SHARE {
-                reader.material.unread.push(format!("a picture on page {number}"));
+                reader.parsed.unread.push(format!("a picture on page {number}"));
             }
             if typed.is_empty() && canvas.has_drawn_checkboxes() {
-                reader.material.unread.push(format!("any ticks in the boxes on page {number}"));
+                reader.parsed.unread.push(format!("any ticks in the boxes on page {number}"));
             }
             if unknown.bullets > 0 {
-                reader.material.unread.push(format!("a bullet or an icon on page {number}"));
+                reader.parsed.unread.push(format!("a bullet or an icon on page {number}"));
             }
         }
         for value in typed {
@@ -126,10 +127,10 @@ fn write_row(reader: &mut Reader, row: Row, page: Rect) -> Result<(), Failure> {
             if index > 0 {
                 line.push(' ');
             }
-            let start = reader.material.text.len() + line.len();
+            let start = reader.parsed.text.len() + line.len();
             line.push_str(&word.text);
             let place = word.place.on_page();
-            reader.material.words.push(WordBox {
+            reader.parsed.words.push(WordBox {
                 bytes: start as u32..(start + word.text.len()) as u32,
                 left: (place.x0 / page.width()) as f32,
                 top: (place.y0 / page.height()) as f32,

@@ -67,7 +67,7 @@ fn runs(canvas: &Canvas) -> Vec<Run> {
             }
             _ => runs.push(Run { glyphs: index..index + 1, place, words: 1 }),
         }
-        last = Some(place).filter(|_| !glyph.is_typed);
+        last = (!glyph.is_typed).then_some(place);
     }
     runs
 }

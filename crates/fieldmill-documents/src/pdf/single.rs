@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use fieldmill_core::Failure;
 use lopdf::{Dictionary, Document, Object, ObjectId, dictionary};
 
-use crate::file::damaged;
+use crate::error::damaged;
 
 /// Parses the file for writing only when the first page is needed, which in most files is never.
 pub(super) struct PageCutter<'a> {

@@ -1,6 +1,6 @@
 //! What reaches a model from PDFs: those that Chromium and LibreOffice wrote, and some that are drawn here.
 
-use fieldmill_core::{Failure, Material};
+use fieldmill_core::{Failure, ParsedDocument};
 use lopdf::{Dictionary, Document, Object, Stream, dictionary};
 
 use crate::tests::fixture;
@@ -8,7 +8,7 @@ use crate::{Format, read_file};
 
 /// One page that may draw the picture `/Picture`, and the form `/Form`, which writes "100".
 /// The font `/F` is Helvetica. `/Odd` has the same glyphs, but does not say which text they stand for.
-fn read_annotated(program: Stream, annotations: Vec<Dictionary>) -> Result<Material<'static>, Failure> {
+fn read_annotated(program: Stream, annotations: Vec<Dictionary>) -> Result<ParsedDocument<'static>, Failure> {
     let mut document = Document::with_version("1.7");
     let font = dictionary! {"Type" => "Font", "Subtype" => "Type1", "BaseFont" => "Helvetica"};
     let unmapped = "begincmap 1 begincodespacerange <00> <ff> endcodespacerange 1 beginbfrange <21> <7e> <e121> endbfrange endcmap";
@@ -34,7 +34,7 @@ fn read_annotated(program: Stream, annotations: Vec<Dictionary>) -> Result<Mater
     read_file(Format::Pdf, &bytes)
 }
 
-fn read_pdf(program: Stream) -> Result<Material<'static>, Failure> {
+fn read_pdf(program: Stream) -> Result<ParsedDocument<'static>, Failure> {
     read_annotated(program, Vec::new())
 }
 
@@ -171,8 +171,8 @@ fn text_that_is_corrected_struck_out_or_written_on_a_dotted_line_reads_as_it_is_
 #[test]
 fn remarks_that_are_not_read_are_listed() {
     let note = dictionary! {"Subtype" => "Text", "Rect" => [0, 0, 20, 20].map(Object::from).to_vec()};
-    let material = read_annotated(plain(&drawn(&[(50, 700, "Total 500")])), vec![note]).unwrap();
-    assert_eq!(material.unread, ["a note, a pen stroke or a file on page 1"]);
+    let parsed = read_annotated(plain(&drawn(&[(50, 700, "Total 500")])), vec![note]).unwrap();
+    assert_eq!(parsed.unread, ["a note, a pen stroke or a file on page 1"]);
     let boxed = read_pdf(plain(&format!("{}36 699 10 10 re S", drawn(&[(50, 700, "Cash")])))).unwrap();
     assert_eq!(boxed.unread, ["any ticks in the boxes on page 1"]);
 }
@@ -224,10 +224,10 @@ fn a_form_s_values_stand_beside_their_printed_labels() {
 
 #[test]
 fn each_word_has_its_box() {
-    let material = read_pdf(plain(&drawn(&[(60, 720, "Total"), (300, 400, "12.50")]))).unwrap();
-    let boxes = material.words.iter().map(|word| {
+    let parsed = read_pdf(plain(&drawn(&[(60, 720, "Total"), (300, 400, "12.50")]))).unwrap();
+    let boxes = parsed.words.iter().map(|word| {
         let edges = [word.left * 600.0, word.top * 800.0, word.right * 600.0, word.bottom * 800.0];
-        (&material.text[word.bytes.start as usize..word.bytes.end as usize], edges.map(|edge| edge.round() as i32))
+        (&parsed.text[word.bytes.start as usize..word.bytes.end as usize], edges.map(|edge| edge.round() as i32))
     });
     assert_eq!(boxes.collect::<Vec<_>>(), [("Total", [60, 72, 82, 82]), ("12.50", [300, 392, 325, 402])]);
 }

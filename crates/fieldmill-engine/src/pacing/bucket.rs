@@ -4,10 +4,12 @@
 //! call waits for the charge, in pieces: any size fits, and a correction is just a change in what is owed.
 
 use std::num::{NonZeroU32, NonZeroU64};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use governor::clock::Clock;
-use governor::{DefaultDirectRateLimiter, Quota};
+use governor::middleware::NoOpMiddleware;
+use governor::state::{InMemoryState, NotKeyed};
+use governor::{Quota, RateLimiter};
 
 use super::BURST;
 use crate::Share;
@@ -27,7 +29,19 @@ pub(super) struct Bucket {
 struct Limit {
     per_minute: NonZeroU64,
     burst: NonZeroU32,
-    limiter: DefaultDirectRateLimiter,
+    limiter: RateLimiter<NotKeyed, InMemoryState, TokioClock, NoOpMiddleware<Instant>>,
+}
+
+/// The clock that the waits use too, which a test can pause.
+#[derive(Clone)]
+struct TokioClock;
+
+impl Clock for TokioClock {
+    type Instant = Instant;
+
+    fn now(&self) -> Instant {
+        tokio::time::Instant::now().into_std()
+    }
 }
 
 impl Limit {
@@ -35,7 +49,7 @@ impl Limit {
         let period = Duration::from_nanos(60_000_000_000u64.div_ceil(per_minute.get()));
         let burst = NonZeroU32::new((BURST.as_nanos() / period.as_nanos()) as u32).unwrap_or(NonZeroU32::MIN);
         let quota = Quota::with_period(period).expect("the period is at least a nanosecond").allow_burst(burst);
-        Self { per_minute, burst, limiter: DefaultDirectRateLimiter::direct(quota) }
+        Self { per_minute, burst, limiter: RateLimiter::direct_with_clock(quota, TokioClock) }
     }
 }
 

@@ -1,6 +1,7 @@
 //! What a model's answers, throttles and failures say about calling it again. The time is always passed in.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
+use tokio::time::Instant;
 
 /// Failures in a row, with no answer between, that open the breaker.
 const FAILURES_TO_OPEN: u32 = 5;
@@ -23,7 +24,7 @@ const PROBE_SPACING: Duration = Duration::from_secs(1);
 const WARNING_SPACING: Duration = Duration::from_secs(30);
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Verdict {
+pub(super) enum Clearance {
     Go,
     Wait(Duration),
     /// Nothing is known of the model yet.
@@ -77,32 +78,32 @@ impl Health {
         }
     }
 
-    /// [`Verdict::Go`] counts the call as sent.
-    pub fn admit(&mut self, now: Instant, has_limit: bool) -> Verdict {
+    /// [`Clearance::Go`] counts the call as sent.
+    pub fn admit(&mut self, now: Instant, has_limit: bool) -> Clearance {
         if let Some(wait) = self.cool_down_left(now) {
-            return Verdict::Wait(wait);
+            return Clearance::Wait(wait);
         }
         self.close_window(now);
         let is_unknown = !has_limit && self.answers == 0 && self.failing.is_none() && self.dry_cool_downs == 0;
         let allowed = (now - self.window.since).div_duration_f64(START_DOUBLING).exp2();
         if is_unknown && f64::from(self.window.sent) > allowed + 1.0 {
-            return Verdict::Starting(START_DOUBLING / 10);
+            return Clearance::Starting(START_DOUBLING / 10);
         }
         if let Some((_, since)) = self.failing.filter(|(count, _)| *count >= FAILURES_TO_OPEN) {
             if now < self.next_trial {
-                return Verdict::Down(self.next_trial - now);
+                return Clearance::Down(self.next_trial - now);
             }
             self.next_trial = now + ((now - since) / 4).clamp(TRIAL_SPACING.0, TRIAL_SPACING.1);
         } else if self.dry_cool_downs >= 2 {
             // Nothing got through after the last wait either, so one call at a time is enough to find out.
             if now < self.next_trial {
-                return Verdict::Wait(self.next_trial - now);
+                return Clearance::Wait(self.next_trial - now);
             }
             self.next_trial = now + TRIAL_SPACING.0;
         }
         if let Some(learnt) = &mut self.learnt {
             if now < learnt.next_send {
-                return Verdict::Wait(learnt.next_send - now);
+                return Clearance::Wait(learnt.next_send - now);
             }
             let age = (now - learnt.since).as_secs_f64();
             let per_second = learnt.per_second * (0.9 + 0.02 * age + (age / 10.0).powi(3));
@@ -114,7 +115,7 @@ impl Health {
             self.window.since = now;
         }
         self.window.sent += 1;
-        Verdict::Go
+        Clearance::Go
     }
 
     fn close_window(&mut self, now: Instant) {
@@ -213,10 +214,10 @@ mod tests {
         let start = Instant::now();
         let mut health = Health::new(start);
         (0..FAILURES_TO_OPEN).for_each(|_| _ = health.handle_failure(true, start));
-        let trials = (0..60_000).filter(|ms| health.admit(start + MS * *ms, false) == Verdict::Go).count();
+        let trials = (0..60_000).filter(|ms| health.admit(start + MS * *ms, false) == Clearance::Go).count();
         assert!((15..40).contains(&trials), "{trials}");
         assert!(health.handle_answer(start + MS * 60_000));
-        assert!((0..100).all(|_| health.admit(start + MS * 60_000, false) == Verdict::Go));
+        assert!((0..100).all(|_| health.admit(start + MS * 60_000, false) == Clearance::Go));
     }
 
     #[test]
@@ -241,7 +242,7 @@ mod tests {
                 let now = start + MS * ms;
                 allowance = f64::min(limit, allowance + limit / 1000.0);
                 // Up to 16 calls go out before their outcomes are known.
-                let sent = (0..16).take_while(|_| health.admit(now, false) == Verdict::Go).count();
+                let sent = (0..16).take_while(|_| health.admit(now, false) == Clearance::Go).count();
                 for _ in 0..sent {
                     if allowance >= 1.0 {
                         (allowance, accepted) = (allowance - 1.0, accepted + 1.0);

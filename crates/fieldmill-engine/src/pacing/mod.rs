@@ -2,21 +2,23 @@
 
 mod bucket;
 mod health;
+mod shared;
 
+pub use shared::{LimitRequest, Share, SharedLimits};
 use std::num::NonZeroU32;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::{Duration, Instant};
+use std::time::Duration;
+use tokio::time::Instant;
 
 use bucket::Bucket;
 use fieldmill_core::{ErrorTag, Failure, lock};
 use fieldmill_models::{Answer, Bill, Encoded, Fault, Limits, Model, ProviderKind, StatedLimits};
 pub(crate) use health::LONGEST_COOL_DOWN;
-use health::{Health, Verdict};
+use health::{Clearance, Health};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::metrics::{model_labels, record_limit};
-use crate::{Ask, SharedLimits};
 
 /// How far ahead of an even pace calls may run. Providers enforce minute limits over as little as a second.
 pub const BURST: Duration = Duration::from_millis(200);
@@ -189,10 +191,10 @@ impl Pacer {
                 self.configured.requests_per_minute.is_some() || self.configured.tokens_per_minute.is_some();
             let verdict = self.state().health.admit(Instant::now(), has_limit);
             match verdict {
-                Verdict::Go => return Some(()),
-                Verdict::Down(_) if may_divert => return None,
-                Verdict::Down(wait) | Verdict::Wait(wait) => self.hold_back(wait.min(RECHECK)).await,
-                Verdict::Starting(wait) => tokio::time::sleep(wait).await,
+                Clearance::Go => return Some(()),
+                Clearance::Down(_) if may_divert => return None,
+                Clearance::Down(wait) | Clearance::Wait(wait) => self.hold_back(wait.min(RECHECK)).await,
+                Clearance::Starting(wait) => tokio::time::sleep(wait).await,
             }
         }
     }
@@ -230,16 +232,17 @@ impl Pacer {
         let mut ticket = None;
         if let Some(shared) = &self.shared {
             let place = self.configured.max_concurrency.map(|limit| (TICKETS.fetch_add(1, Ordering::Relaxed), limit));
-            // Made before asking, so that the place is given back even if this wait is dropped halfway.
+            // Made before spec, so that the place is given back even if this wait is dropped halfway.
             ticket = place.map(|(number, _)| Ticket { pacer: self, number });
-            let ask = Ask { requests: gate.requests.shortfall(1), tokens: gate.tokens.shortfall(tokens), place };
-            while ask != Ask::default()
-                && let Err(wait) = shared.take(&self.key, ask).await
+            let wanted =
+                LimitRequest { requests: gate.requests.shortfall(1), tokens: gate.tokens.shortfall(tokens), place };
+            while wanted != LimitRequest::default()
+                && let Err(wait) = shared.take(&self.key, wanted).await
             {
                 self.hold_back(wait).await;
             }
-            gate.requests.grant(ask.requests);
-            gate.tokens.grant(ask.tokens);
+            gate.requests.grant(wanted.requests);
+            gate.tokens.grant(wanted.tokens);
         }
         gate.requests.charge(1);
         gate.tokens.charge(tokens as i64);

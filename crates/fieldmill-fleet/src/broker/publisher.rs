@@ -45,16 +45,16 @@ impl Outgoing {
     }
 }
 
-type Order = (Arc<[Outgoing]>, oneshot::Sender<Result<()>>);
+type PublishRequest = (Arc<[Outgoing]>, oneshot::Sender<Result<()>>);
 
-pub(crate) struct Publisher(mpsc::UnboundedSender<Order>);
+pub(crate) struct Publisher(mpsc::UnboundedSender<PublishRequest>);
 
 impl Publisher {
     pub fn new(link: &Arc<Link>) -> Self {
-        let (sender, orders) = mpsc::unbounded_channel();
-        let orders = Arc::new(Mutex::new(orders));
+        let (sender, requests) = mpsc::unbounded_channel();
+        let requests = Arc::new(Mutex::new(requests));
         for _ in 0..CHANNELS {
-            tokio::spawn(serve(link.clone(), orders.clone()));
+            tokio::spawn(serve(link.clone(), requests.clone()));
         }
         Self(sender)
     }
@@ -67,9 +67,9 @@ impl Publisher {
     }
 }
 
-async fn serve(link: Arc<Link>, orders: Arc<Mutex<mpsc::UnboundedReceiver<Order>>>) {
+async fn serve(link: Arc<Link>, requests: Arc<Mutex<mpsc::UnboundedReceiver<PublishRequest>>>) {
     let (mut session, mut group) = (None, Vec::new());
-    while orders.lock().await.recv_many(&mut group, MAX_GROUP).await > 0 {
+    while requests.lock().await.recv_many(&mut group, MAX_GROUP).await > 0 {
         group.retain(|(_, caller)| !caller.is_closed());
         let sent = send(&link, &mut session, group.iter().flat_map(|(messages, _)| messages.iter())).await;
         if sent.is_err() {

@@ -3,18 +3,20 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
-use fieldmill_core::{BatchName, Usd, most_failures};
+use fieldmill_core::policy::most_failures;
+use fieldmill_core::{BatchName, Usd};
 
-use super::{Scope, Store, script};
-use crate::control::{BatchId, Control, Mode};
+use super::{Scope, Store, script, verdicts};
+use crate::control::{BatchId, BatchMode, Control};
 use crate::error::Result;
 use crate::message::{seal, unseal};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Written {
-    Yes,
-    /// Someone else changed the batch first.
-    Changed,
+verdicts! {
+    Written {
+        "written" => Yes,
+        /// Someone else changed the batch first.
+        "changed" => Changed,
+    }
 }
 
 /// A batch's hash, and how many of its submits are open and how many broke off.
@@ -71,23 +73,20 @@ impl Store {
         let mut script = self.script(script!("control"));
         script.arg(control.id.name.as_str()).arg(text(expected)).arg(u8::from(matches!(scope, Scope::Recovering(_))));
         script.arg(control.sequence);
-        if control.mode != Mode::Deleted {
+        if control.mode != BatchMode::Deleted {
             // Scripts read these without parsing the control.
             script.arg(
                 &[
                     ("control", seal(control)),
                     ("generation", control.id.generation.to_string()),
-                    ("running", u8::from(control.mode == Mode::Running).to_string()),
+                    ("running", u8::from(control.mode == BatchMode::Running).to_string()),
                     ("budget", cap(control.options.budget)),
                     ("dailyBudget", cap(control.options.daily_budget)),
                     ("maxFailures", most_failures(control.options.max_failure_rate()).to_string()),
                 ][..],
             );
         }
-        Ok(match self.run::<String>(&script, None).await?.as_str() {
-            "written" => Written::Yes,
-            _ => Written::Changed,
-        })
+        self.run(&script, None).await
     }
 
     pub async fn raw_status(&self, batch: &BatchName) -> Result<RawStatus> {

@@ -5,13 +5,22 @@ use std::time::Duration;
 use fieldmill_core::Digest;
 use fieldmill_engine::Lookup;
 
-use super::{Lease, Store};
+use super::{Lease, Store, verdicts};
 use crate::error::Result;
 
 pub(crate) enum CacheState {
     Known(Lookup),
     /// The job that is doing the work waits for a provider's batch.
     Deferred,
+}
+
+verdicts! {
+    Entry {
+        "hit" => Hit,
+        "miss" => Miss,
+        "busy" => Busy,
+        "deferred" => Deferred,
+    }
 }
 
 impl Store {
@@ -22,16 +31,16 @@ impl Store {
     pub async fn look_up(&self, lease: &Lease<'_>, key: Digest, is_deferred: bool) -> Result<CacheState> {
         let mut look_up = lease.step("look_up");
         look_up.arg(self.cache_key(key)).arg(u8::from(is_deferred));
-        let (verdict, json): (String, String) = self.step(lease.batch.into(), look_up).await?;
-        Ok(match verdict.as_str() {
-            "hit" => CacheState::Known(Lookup::Hit(json)),
-            "miss" => CacheState::Known(Lookup::Miss),
-            "busy" => CacheState::Known(Lookup::Busy),
-            _ => CacheState::Deferred,
+        let (entry, json): (Entry, String) = self.step(lease.batch.into(), look_up).await?;
+        Ok(match entry {
+            Entry::Hit => CacheState::Known(Lookup::Hit(json)),
+            Entry::Miss => CacheState::Known(Lookup::Miss),
+            Entry::Busy => CacheState::Known(Lookup::Busy),
+            Entry::Deferred => CacheState::Deferred,
         })
     }
 
-    pub async fn keep(&self, key: Digest, json: &str, life: Duration) -> Result<()> {
-        self.query(redis::cmd("SETEX").arg(self.cache_key(key)).arg(life.as_secs()).arg(format!("={json}"))).await
+    pub async fn keep(&self, key: Digest, json: &str, ttl: Duration) -> Result<()> {
+        self.query(redis::cmd("SETEX").arg(self.cache_key(key)).arg(ttl.as_secs()).arg(format!("={json}"))).await
     }
 }

@@ -1,27 +1,17 @@
 //! A job's way through Redis: recorded, confirmed, claimed, checkpointed and finished.
 
-use fieldmill_core::{Checkpoint, Digest, FAILURE_WINDOW, Failure, JobResult, Usage, Usd, Verdict, excerpt};
-use fieldmill_engine::Deferred;
+use fieldmill_core::policy::{FAILURE_WINDOW, Registration};
+use fieldmill_core::{
+    Checkpoint, CheckpointUpdate, Digest, Failure, JobResult, StoredAnswers, Usage, Verdict, excerpt,
+};
+use fieldmill_engine::{Deferred, Reservation, Settlement};
 use redis::{Cmd, RedisWrite, ToRedisArgs};
 
-use super::orders::StoredAnswer;
-use super::{Scope, Store, ledger, script};
+use super::provider_batches::StoredAnswer;
+use super::{Scope, Store, ledger, script, verdicts};
 use crate::control::BatchId;
 use crate::error::{FleetError, Result, to_json};
 use crate::message::{JobKey, unseal};
-
-/// What a batch already knew of a document.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Sighting {
-    /// Never seen, or never confirmed: publish it.
-    New,
-    Queued,
-    Done,
-    /// This same submit has brought it already.
-    Repeated,
-    /// Its id belongs to other content.
-    Conflict,
-}
 
 /// One worker's hold on one job. It lasts while the worker's heartbeat does, and `holder` fences its writes.
 pub(crate) struct Lease<'a> {
@@ -35,7 +25,7 @@ pub(crate) struct Lease<'a> {
 pub(crate) enum Claim {
     Claimed {
         crashes: u32,
-        checkpoint: Box<Checkpoint>,
+        stored: Box<StoredJob>,
         deferral: Option<Box<Deferral>>,
     },
     Finished,
@@ -47,6 +37,13 @@ pub(crate) enum Claim {
     },
 }
 
+/// A job's checkpoint, and what Redis holds of its answers.
+#[derive(Default)]
+pub(crate) struct StoredJob {
+    pub checkpoint: Checkpoint,
+    pub answers: StoredAnswers,
+}
+
 /// A job's call in a provider's batch.
 pub(crate) enum Deferral {
     Waiting,
@@ -56,33 +53,52 @@ pub(crate) enum Deferral {
 /// What a save settles beside the checkpoint.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Saving<'a> {
-    /// The call, and its bound.
-    pub reservation: Option<(u64, Usd)>,
-    pub spent: Usage,
-    pub model: &'a str,
+    pub settlement: Settlement<'a>,
     /// Whether the checkpoint has taken in the answer from a provider's batch.
     pub uses_answer: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Reserved {
-    Granted,
-    /// The budget has no room until calls in flight settle.
-    Wait,
-    BudgetSpent,
-    DailyBudgetSpent,
-    /// The batch is paused or cancelled.
-    Stopped,
-    LeaseLost,
+verdicts! {
+    Reserved {
+        "granted" => Granted,
+        /// The budget has no room until calls in flight settle.
+        "wait" => Wait,
+        "budget" => BudgetSpent,
+        "daily" => DailyBudgetSpent,
+        /// The batch is paused or cancelled.
+        "stopped" => Stopped,
+        "lost" => LeaseLost,
+    }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Saved {
-    Stored,
-    /// The spend is recorded, but the job is someone else's now.
-    Fenced,
-    /// Redis knows neither the lease nor the call, so nothing is recorded.
-    LeaseLost,
+verdicts! {
+    Saved {
+        "saved" => Stored,
+        /// The spend and the head are stored, but Redis has lost earlier answers, as it can in a failover.
+        "incomplete" => AnswersLost,
+        /// The spend is recorded, but the job is someone else's now.
+        "fenced" => Fenced,
+        /// Redis knows neither the lease nor the call, so nothing is recorded.
+        "lost" => LeaseLost,
+    }
+}
+
+verdicts! {
+    ClaimWord {
+        "claimed" => Claimed,
+        "finished" => Finished,
+        "held" => Held,
+        "suspect" => Suspect,
+    }
+}
+
+verdicts! {
+    FinishWord {
+        "finished" => Now,
+        "repeat" => Already,
+        "failing" => Failing,
+        "lost" => CheckpointLost,
+    }
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -115,11 +131,12 @@ impl Lease<'_> {
     }
 }
 
-fn parse_checkpoint(json: Option<String>) -> Result<Checkpoint> {
-    let parsed = json.as_deref().map(Checkpoint::from_json).transpose();
-    Ok(parsed
-        .map_err(|error| FleetError::Unreadable { what: "a checkpoint", cause: error.to_string() })?
-        .unwrap_or_default())
+fn parse_stored(head: Option<String>, pieces: &[String]) -> Result<StoredJob> {
+    let Some(head) = head else { return Ok(StoredJob::default()) };
+    match Checkpoint::from_stored(&head, pieces) {
+        Ok((checkpoint, answers)) => Ok(StoredJob { checkpoint, answers }),
+        Err(error) => Err(FleetError::Unreadable { what: "a checkpoint", cause: error.to_string() }),
+    }
 }
 
 impl Store {
@@ -130,19 +147,20 @@ impl Store {
         submit: u32,
         is_retry: bool,
         jobs: &[JobKey],
-    ) -> Result<Vec<Sighting>> {
+    ) -> Result<Vec<Registration>> {
         let mut script = self.batch_script(script!("batch", "register"), batch.into());
         script.arg(submit).arg(u8::from(is_retry));
         script.arg(jobs);
         let letters: String = self.run(&script, Some(batch)).await?;
-        let sighting = |letter| match letter {
-            'N' => Sighting::New,
-            'Q' => Sighting::Queued,
-            'D' => Sighting::Done,
-            'R' => Sighting::Repeated,
-            _ => Sighting::Conflict,
+        let registration = |letter| match letter {
+            'N' => Ok(Registration::New),
+            'Q' => Ok(Registration::Queued),
+            'D' => Ok(Registration::Done),
+            'R' => Ok(Registration::Repeated),
+            'X' => Ok(Registration::Conflict),
+            other => Err(FleetError::Redis(format!("a script answered {other:?}, which is no registration"))),
         };
-        Ok(letters.chars().map(sighting).collect())
+        letters.chars().map(registration).collect()
     }
 
     /// The digest of the document that the batch holds under each key, if it holds one.
@@ -167,7 +185,7 @@ impl Store {
     pub async fn claim(&self, lease: &Lease<'_>, most_crashes: u32) -> Result<Claim> {
         let mut claim = step("claim");
         claim.arg(lease.job).arg(&lease.holder).arg(most_crashes);
-        let (verdict, crashes, checkpoint, deferred): (String, u32, Option<String>, Option<Vec<u8>>) =
+        let (word, crashes, head, deferred, pieces): (ClaimWord, u32, Option<String>, Option<Vec<u8>>, Vec<String>) =
             self.step(lease.batch.into(), claim).await?;
         let deferral = deferred.map(|stored| match stored.strip_prefix(b"A") {
             Some(json) => {
@@ -175,46 +193,45 @@ impl Store {
             }
             None => Ok(Deferral::Waiting),
         });
-        Ok(match verdict.as_str() {
-            "claimed" => Claim::Claimed {
+        Ok(match word {
+            ClaimWord::Claimed => Claim::Claimed {
                 crashes,
-                checkpoint: Box::new(parse_checkpoint(checkpoint)?),
+                stored: Box::new(parse_stored(head, &pieces)?),
                 deferral: deferral.transpose()?.map(Box::new),
             },
-            "finished" => Claim::Finished,
-            "suspect" => Claim::Suspect { crashes },
-            _ => Claim::Held,
+            ClaimWord::Finished => Claim::Finished,
+            ClaimWord::Suspect => Claim::Suspect { crashes },
+            ClaimWord::Held => Claim::Held,
         })
     }
 
-    /// `call` is a number unique in the worker.
-    pub async fn reserve(&self, lease: &Lease<'_>, call: u64, bound: Usd, is_deferred: bool) -> Result<Reserved> {
+    /// The reservation's id is unique in the worker.
+    pub async fn reserve(&self, lease: &Lease<'_>, wanted: Reservation, is_deferred: bool) -> Result<Reserved> {
         let mut reserve = lease.step("reserve");
-        reserve.arg(lease.worker).arg(call).arg(bound.nanos).arg(ledger::today()).arg(u8::from(is_deferred));
-        Ok(match self.step::<String>(lease.batch.into(), reserve).await?.as_str() {
-            "granted" => Reserved::Granted,
-            "wait" => Reserved::Wait,
-            "budget" => Reserved::BudgetSpent,
-            "daily" => Reserved::DailyBudgetSpent,
-            "stopped" => Reserved::Stopped,
-            _ => Reserved::LeaseLost,
-        })
+        reserve
+            .arg(lease.worker)
+            .arg(wanted.id)
+            .arg(wanted.bound.nanos)
+            .arg(ledger::today())
+            .arg(u8::from(is_deferred));
+        self.step(lease.batch.into(), reserve).await
     }
 
-    pub async fn save(&self, lease: &Lease<'_>, checkpoint: &Checkpoint, saving: Saving<'_>) -> Result<Saved> {
-        let Saving { reservation, spent, model, uses_answer } = saving;
+    pub async fn save(&self, lease: &Lease<'_>, update: &CheckpointUpdate, saving: Saving<'_>) -> Result<Saved> {
+        let Settlement { reservation, spent, model } = saving.settlement;
         let mut save = lease.step("save");
         save.arg(lease.worker);
         match reservation {
-            Some((call, bound)) => save.arg(call).arg(bound.nanos),
+            Some(Reservation { id, bound }) => save.arg(id).arg(bound.nanos),
             None => save.arg("").arg(0),
         };
-        ledger::add_changes(save.arg(checkpoint.to_json()).arg(u8::from(uses_answer)), &spent, model);
-        Ok(match self.step::<String>(lease.batch.into(), save).await?.as_str() {
-            "saved" => Saved::Stored,
-            "fenced" => Saved::Fenced,
-            _ => Saved::LeaseLost,
-        })
+        save.arg(&update.head);
+        match &update.answers {
+            Some(answers) => save.arg(answers.kept).arg(answers.piece.as_deref().unwrap_or_default()),
+            None => save.arg("").arg(""),
+        };
+        ledger::add_changes(save.arg(u8::from(saving.uses_answer)), &spent, model);
+        self.step(lease.batch.into(), save).await
     }
 
     /// For a call whose batch has been deleted meanwhile.
@@ -235,8 +252,10 @@ impl Store {
 
     /// For a result that Redis may know nothing about. True if some of `spent` was missing from the ledger.
     pub async fn restore_result(&self, scope: Scope<'_>, result: &JobResult, spent: Usage) -> Result<bool> {
-        let (job, key) = (JobKey::of(result), self.batch_key(scope.batch(), ":checkpoints"));
-        let checkpoint = parse_checkpoint(self.query(redis::cmd("HGET").arg(key).arg(&job.key.as_bytes()[..])).await?)?;
+        let job = JobKey::of(result);
+        let key = self.batch_key(scope.batch(), ":checkpoints");
+        let head = self.query(redis::cmd("HGET").arg(key).arg(&job.key.as_bytes()[..])).await?;
+        let checkpoint = parse_stored(head, &[])?.checkpoint;
         let finished = self.finish_with(scope, &job, result, Some(spent.beyond(checkpoint.usage()))).await?;
         Ok(finished != Finished::Already && !checkpoint.is_final())
     }
@@ -269,20 +288,23 @@ impl Store {
             .arg(u8::from(unrecorded.is_none()));
         let model = result.model.as_deref().unwrap_or_default();
         ledger::add_changes(&mut finish, &unrecorded.unwrap_or_default(), model);
-        match result.verdict() {
-            Verdict::Succeeded if result.details.cached => _ = finish.arg("cached").arg(1),
-            Verdict::Succeeded if !model.is_empty() => {
-                _ = finish.arg(format!("{}{model}", ledger::MODEL_RECORDS)).arg(1)
+        if result.verdict() == Verdict::Succeeded {
+            if result.details.cached {
+                finish.arg("cached").arg(1);
+            } else if let Some(model) = &result.model {
+                finish.arg(format!("{}{model}", ledger::MODEL_RECORDS)).arg(1);
             }
-            _ => {}
+            if !result.flags.is_empty() {
+                finish.arg("flagged").arg(1);
+            }
         }
-        let reply: Vec<String> = self.step(scope, finish).await?;
+        let (word, failures): (FinishWord, Vec<String>) = self.step(scope, finish).await?;
         let failure = |entry: &String| serde_json::from_str(entry.split_once(' ')?.1).ok();
-        Ok(match reply.first().map(String::as_str) {
-            Some("finished") => Finished::Now,
-            Some("failing") => Finished::Failing(reply.iter().filter_map(failure).collect()),
-            Some("lost") => Finished::CheckpointLost,
-            _ => Finished::Already,
+        Ok(match word {
+            FinishWord::Now => Finished::Now,
+            FinishWord::Already => Finished::Already,
+            FinishWord::Failing => Finished::Failing(failures.iter().filter_map(failure).collect()),
+            FinishWord::CheckpointLost => Finished::CheckpointLost,
         })
     }
 }

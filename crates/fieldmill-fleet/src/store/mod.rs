@@ -6,8 +6,10 @@ mod connection;
 mod finished;
 mod jobs;
 mod ledger;
-mod orders;
+mod provider_batches;
 mod steps;
+#[cfg(test)]
+mod tests;
 mod workers;
 
 use std::sync::{Arc, LazyLock};
@@ -15,9 +17,9 @@ use std::sync::{Arc, LazyLock};
 pub(crate) use batches::{RawStatus, Written};
 pub(crate) use cache::CacheState;
 use connection::Connection;
-pub(crate) use jobs::{Claim, Deferral, Finished, Lease, Reserved, Saved, Saving, Sighting};
+pub(crate) use jobs::{Claim, Deferral, Finished, Lease, Reserved, Saved, Saving, StoredJob};
 pub(crate) use ledger::{MODEL_COST, MODEL_RECORDS, read_ledger, read_spent_today};
-pub(crate) use orders::Order;
+pub(crate) use provider_batches::ProviderBatch;
 use redis::{Cmd, FromRedisValue, Script, ScriptInvocation};
 pub(crate) use workers::RecoveryLock;
 
@@ -35,6 +37,26 @@ macro_rules! script {
     }};
 }
 use script;
+
+/// An enum of the words that a script answers with. Any other word is an error.
+macro_rules! verdicts {
+    ($name:ident { $($(#[$doc:meta])* $word:literal => $variant:ident,)+ }) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum $name {
+            $($(#[$doc])* $variant,)+
+        }
+
+        impl redis::FromRedisValue for $name {
+            fn from_redis_value(value: redis::Value) -> std::result::Result<Self, redis::ParsingError> {
+                match String::from_redis_value(value)?.as_str() {
+                    $($word => Ok(Self::$variant),)+
+                    other => Err(format!("a script answered {other:?}, which is no {}", stringify!($name)).into()),
+                }
+            }
+        }
+    };
+}
+use verdicts;
 
 /// A batch as scripts address it.
 #[derive(Clone, Copy)]
@@ -59,7 +81,7 @@ impl Scope<'_> {
 
 pub(crate) struct Store {
     scripts: Arc<Scripts>,
-    steps: tokio::sync::mpsc::UnboundedSender<steps::Order>,
+    steps: tokio::sync::mpsc::UnboundedSender<steps::StepRequest>,
 }
 
 /// One namespace on one connection.

@@ -13,7 +13,7 @@ use crate::error::{FleetError, Result};
 /// Redis serves nobody else during a script; this many steps take it about a millisecond.
 const MAX_GROUP: usize = 256;
 
-pub(super) struct Order {
+pub(super) struct StepRequest {
     batch: BatchId,
     is_recovering: bool,
     /// A function of `lua/steps.lua`, and its arguments.
@@ -21,16 +21,17 @@ pub(super) struct Order {
     caller: oneshot::Sender<Result<Value>>,
 }
 
-pub(super) fn spawn_sender(scripts: Arc<Scripts>) -> mpsc::UnboundedSender<Order> {
-    let (sender, mut orders) = mpsc::unbounded_channel::<Order>();
+pub(super) fn spawn_sender(scripts: Arc<Scripts>) -> mpsc::UnboundedSender<StepRequest> {
+    let (sender, mut requests) = mpsc::unbounded_channel::<StepRequest>();
     tokio::spawn(async move {
         let mut group = Vec::new();
         // What arrives while one group is under way makes up the next, so an idle worker never waits.
-        while orders.recv_many(&mut group, MAX_GROUP).await > 0 {
+        while requests.recv_many(&mut group, MAX_GROUP).await > 0 {
             let mut sends = Vec::new();
             while let Some(first) = group.first() {
                 let scope = (first.batch.clone(), first.is_recovering);
-                let alike = group.extract_if(.., |order| order.batch == scope.0 && order.is_recovering == scope.1);
+                let alike =
+                    group.extract_if(.., |request| request.batch == scope.0 && request.is_recovering == scope.1);
                 sends.push(send(&scripts, alike.collect()));
             }
             join_all(sends).await;
@@ -39,18 +40,20 @@ pub(super) fn spawn_sender(scripts: Arc<Scripts>) -> mpsc::UnboundedSender<Order
     sender
 }
 
-async fn send(scripts: &Scripts, orders: Vec<Order>) {
-    let Order { batch, is_recovering, .. } = &orders[0];
+async fn send(scripts: &Scripts, requests: Vec<StepRequest>) {
+    let StepRequest { batch, is_recovering, .. } = &requests[0];
     let scope = if *is_recovering { Scope::Recovering(batch) } else { Scope::Live(batch) };
     let mut script = scripts.batch_script(script!("batch", "steps"), scope);
-    for Order { step, .. } in &orders {
+    for StepRequest { step, .. } in &requests {
         let mut words = step.args_iter().map(|word| if let redis::Arg::Simple(bytes) = word { bytes } else { b"" });
         script.arg(words.next()).arg(words.len());
         words.for_each(|word| _ = script.arg(word));
     }
     match scripts.run::<Vec<Value>>(&script, Some(batch)).await {
-        Ok(replies) => orders.into_iter().zip(replies).for_each(|(order, reply)| _ = order.caller.send(Ok(reply))),
-        Err(error) => orders.into_iter().for_each(|order| _ = order.caller.send(Err(error.clone()))),
+        Ok(replies) => {
+            requests.into_iter().zip(replies).for_each(|(request, reply)| _ = request.caller.send(Ok(reply)))
+        }
+        Err(error) => requests.into_iter().for_each(|request| _ = request.caller.send(Err(error.clone()))),
     }
 }
 
@@ -58,7 +61,7 @@ impl Store {
     pub(super) async fn step<T: FromRedisValue>(&self, scope: Scope<'_>, step: Cmd) -> Result<T> {
         let (caller, reply) = oneshot::channel();
         let is_recovering = matches!(scope, Scope::Recovering(_));
-        let _ = self.steps.send(Order { batch: scope.batch().clone(), is_recovering, step, caller });
+        let _ = self.steps.send(StepRequest { batch: scope.batch().clone(), is_recovering, step, caller });
         let reply = reply.await.map_err(|_| FleetError::Redis("a step got no reply".into()))??;
         T::from_redis_value(reply).map_err(|error| FleetError::Redis(error.to_string()))
     }

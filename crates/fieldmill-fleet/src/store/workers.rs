@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use fieldmill_engine::{Ask, BURST, Share};
+use fieldmill_engine::{BURST, LimitRequest, Share};
 use jiff::Timestamp;
 
-use super::{Store, script};
+use super::{Store, script, verdicts};
 use crate::error::Result;
 
 pub(crate) struct Pulse {
@@ -14,12 +14,13 @@ pub(crate) struct Pulse {
     pub cool_downs: Vec<(String, Duration)>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum RecoveryLock {
-    Held,
-    Busy,
-    /// There is nothing to recover.
-    Recovered,
+verdicts! {
+    RecoveryLock {
+        "held" => Held,
+        "busy" => Busy,
+        /// There is nothing to recover.
+        "recovered" => Recovered,
+    }
 }
 
 impl Store {
@@ -44,14 +45,14 @@ impl Store {
         self.run(&self.script(script!("load")), None).await
     }
 
-    /// `None` when all of `ask` is granted.
-    pub async fn take(&self, worker: &str, model: &str, ask: Ask) -> Result<Option<Duration>> {
+    /// `None` when all of `request` is granted.
+    pub async fn take(&self, worker: &str, model: &str, request: LimitRequest) -> Result<Option<Duration>> {
         let worth = |share: Option<Share>| {
             share.map_or(0, |share| (share.amount * 60_000_000).div_ceil(share.per_minute.get()))
         };
         let mut script = self.script(script!("take"));
-        script.arg(model).arg(BURST.as_micros() as u64).arg(worth(ask.requests)).arg(worth(ask.tokens));
-        if let Some((ticket, most)) = ask.place {
+        script.arg(model).arg(BURST.as_micros() as u64).arg(worth(request.requests)).arg(worth(request.tokens));
+        if let Some((ticket, most)) = request.place {
             script.arg(format!("{worker} {ticket}")).arg(most.get());
         }
         let micros: u64 = self.run(&script, None).await?;
@@ -70,11 +71,7 @@ impl Store {
     pub async fn lock_recovery(&self, holder: u64, time: Duration, is_renewal: bool) -> Result<RecoveryLock> {
         let mut script = self.script(script!("recovery_lock"));
         script.arg(holder).arg(time.as_millis() as u64).arg(u8::from(is_renewal));
-        Ok(match self.run::<String>(&script, None).await?.as_str() {
-            "held" => RecoveryLock::Held,
-            "recovered" => RecoveryLock::Recovered,
-            _ => RecoveryLock::Busy,
-        })
+        self.run(&script, None).await
     }
 
     /// When a worker last found Redis sound. Every write from before then has survived.

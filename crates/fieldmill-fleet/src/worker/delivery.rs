@@ -1,26 +1,26 @@
 //! One delivery, from the broker's hands and back: claim, run, publish, mark finished, and only then acknowledge.
 
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use fieldmill_core::{Checkpoint, ErrorTag, Failure, Job, JobResult, Submission, Tier, Usage};
-use fieldmill_engine::{Deferred, Host, JobTrace, Stop};
+use fieldmill_core::{Checkpoint, ErrorTag, Failure, Job, JobResult, Submission, Tier};
+use fieldmill_engine::{BatchQueue, Deferred, EventSink, JobStore, JobTrace, Settlement, Stop};
 use futures_util::FutureExt;
 use jiff::Timestamp;
 use lapin::message::Delivery;
 use tokio::sync::SemaphorePermit;
 
 use super::Context;
+use super::acknowledgements::AckGuard;
 use super::host::{FleetHost, HoldClock, Interrupt, interrupt_for};
-use super::receipts::Receipt;
 use super::requeue::{move_to, park};
 use super::subscriptions::Source;
 use crate::broker::Queue;
 use crate::control::WAITING_LANE;
 use crate::error::{FleetError, Result};
 use crate::message::{Envelope, ReturnAddress, Task, read_header};
-use crate::store::{Claim, Deferral, Lease};
+use crate::store::{Claim, Deferral, Lease, StoredJob};
 
 pub(super) const QUARANTINE_PLACES: u32 = 64;
 /// One death is ordinary. From the second a job shares the worker with 63 other suspects, then with 7, then none.
@@ -32,24 +32,24 @@ const DUPLICATE_WAITS: [Duration; 3] =
     [Duration::from_millis(20), Duration::from_millis(100), Duration::from_millis(400)];
 
 /// What is left to do with a delivery.
-enum Fate {
+enum Disposition {
     Acknowledge,
-    HandBack,
+    Requeue,
     /// To the end of this lane.
     Park(usize),
 }
 
-pub(super) async fn handle(context: Arc<Context>, source: Arc<Source>, message: Delivery, receipt: Receipt) {
+pub(super) async fn handle(context: Arc<Context>, source: Arc<Source>, message: Delivery, guard: AckGuard) {
     let (fleet, address) = (&context.fleet, ReturnAddress::of(&message.properties));
     let envelope = match read_header::<Envelope>("a queued job", &message.properties) {
         Some(Ok(envelope)) => envelope,
         // A producer has published straight to the batch's queue.
         None => {
-            return Box::pin(move_to(&context, &source, &message, receipt, Queue::Intake, address.properties())).await;
+            return Box::pin(move_to(&context, &source, &message, guard, Queue::Intake, address.properties())).await;
         }
         Some(Err(error)) => {
             fleet.warn(&error);
-            return Box::pin(park(&context, &source, &message, receipt, source.lane)).await;
+            return Box::pin(park(&context, &source, &message, guard, source.lane)).await;
         }
     };
     let holder = format!("{} {}", context.id, context.next_number());
@@ -65,22 +65,22 @@ pub(super) async fn handle(context: Arc<Context>, source: Arc<Source>, message: 
 
     let outcome = AssertUnwindSafe(work.run()).catch_unwind().await;
     let has_panicked = outcome.is_err();
-    let fate = match outcome {
-        Ok(Ok(fate)) => fate,
+    let disposition = match outcome {
+        Ok(Ok(disposition)) => disposition,
         // The batch is gone, and its queue with it.
-        Ok(Err(FleetError::UnknownBatch(_))) | Err(_) => Fate::HandBack,
+        Ok(Err(FleetError::UnknownBatch(_))) | Err(_) => Disposition::Requeue,
         Ok(Err(error)) => {
             fleet.warn(&error);
-            Fate::Park(source.lane)
+            Disposition::Park(source.lane)
         }
     };
-    if !matches!(fate, Fate::Acknowledge) {
+    if !matches!(disposition, Disposition::Acknowledge) {
         context.unless_stuck(fleet.retry(|| fleet.store.release(&lease, has_panicked))).await;
     }
-    match fate {
-        Fate::Acknowledge => receipt.acknowledge(),
-        Fate::HandBack => drop(receipt),
-        Fate::Park(lane) => Box::pin(park(&context, &source, &message, receipt, lane)).await,
+    match disposition {
+        Disposition::Acknowledge => guard.acknowledge(),
+        Disposition::Requeue => drop(guard),
+        Disposition::Park(lane) => Box::pin(park(&context, &source, &message, guard, lane)).await,
     }
 }
 
@@ -95,19 +95,19 @@ pub(super) struct Work<'a> {
 
 /// A claimed job's starting point.
 struct Claimed<'a> {
-    checkpoint: Checkpoint,
+    stored: StoredJob,
     crashes: u32,
     answer: Option<Box<Deferred>>,
     quarantine: Option<SemaphorePermit<'a>>,
 }
 
 impl<'a> Work<'a> {
-    async fn run(&self) -> Result<Fate> {
+    async fn run(&self) -> Result<Disposition> {
         let clock = HoldClock::start(self.context);
         let claimed = match self.context.unless_stuck(self.claim(clock)).await.transpose()? {
             Some(Ok(claimed)) => claimed,
-            Some(Err(fate)) => return Ok(fate),
-            None => return Ok(Fate::HandBack),
+            Some(Err(disposition)) => return Ok(disposition),
+            None => return Ok(Disposition::Requeue),
         };
         let submission = match &self.envelope.task {
             Task::Refuse(refusal) => Err(refusal.clone()),
@@ -117,6 +117,7 @@ impl<'a> Work<'a> {
         let asked_level = submission.as_ref().ok().and_then(|submission| submission.job.events);
         let trace = JobTrace::start(subject, self.address.traceparent.as_deref(), Some(self.source.queue.as_str()));
         let address = ReturnAddress { traceparent: trace.traceparent(), ..self.address.clone() };
+        let checkpoint = claimed.stored.checkpoint.clone();
         let mut host = FleetHost {
             context: self.context,
             source: self.source,
@@ -126,31 +127,30 @@ impl<'a> Work<'a> {
             level: asked_level
                 .or(self.source.batch.control.borrow().options.events)
                 .unwrap_or(self.context.settings.events),
-            clock,
-            saved: claimed.checkpoint.clone(),
-            reservation: None,
-            answer: claimed.answer,
-            has_used_answer: false,
+            clock: Mutex::new(clock),
+            saved: tokio::sync::Mutex::new(claimed.stored),
+            answer: Mutex::new(claimed.answer),
+            has_used_answer: false.into(),
             is_deferred: false,
-            quarantine: claimed.quarantine,
+            quarantine: Mutex::new(claimed.quarantine),
         };
 
         let ending = match (&submission, &self.envelope.task) {
-            _ if claimed.checkpoint.is_final() => Ok(claimed.checkpoint),
-            (Err(refusal), _) => fail(&mut host, claimed.checkpoint, refusal.failure.clone()).await,
-            (_, Task::Fail(failure)) => fail(&mut host, claimed.checkpoint, failure.clone()).await,
+            _ if checkpoint.is_final() => Ok(checkpoint),
+            (Err(refusal), _) => fail(&host, checkpoint, refusal.failure.clone()).await,
+            (_, Task::Fail(failure)) => fail(&host, checkpoint, failure.clone()).await,
             _ if claimed.crashes >= FATAL_CRASHES => {
                 let message = format!(
                     "{} workers died while they held this job, the last three with no other suspect",
                     claimed.crashes
                 );
-                fail(&mut host, claimed.checkpoint, Failure::new(ErrorTag::WorkerCrashError, message)).await
+                fail(&host, checkpoint, Failure::new(ErrorTag::WorkerCrashError, message)).await
             }
-            (Ok(submission), _) => self.extract(submission, claimed.checkpoint, &mut host, &trace).await?,
+            (Ok(submission), _) => self.extract(submission, checkpoint, &mut host, &trace).await?,
         };
         let checkpoint = match ending {
             Ok(checkpoint) => checkpoint,
-            Err(fate) => return Ok(fate),
+            Err(disposition) => return Ok(disposition),
         };
         let envelope = self.envelope;
         let result =
@@ -163,38 +163,42 @@ impl<'a> Work<'a> {
         }
         // The outcome is saved, so if the services are away any worker can publish it later.
         let Some(delivered) = self.context.unless_stuck(self.deliver(&mut result, &checkpoint, &address)).await else {
-            return Ok(Fate::HandBack);
+            return Ok(Disposition::Requeue);
         };
-        delivered?.then(|| trace.finish(&result));
-        checkpoint.closing_events().into_iter().for_each(|event| host.emit(event));
-        Ok(Fate::Acknowledge)
+        if delivered? {
+            trace.finish(&result);
+        }
+        for event in checkpoint.closing_events() {
+            host.emit(event);
+        }
+        Ok(Disposition::Acknowledge)
     }
 
-    async fn claim(&self, clock: HoldClock) -> Result<std::result::Result<Claimed<'a>, Fate>> {
+    async fn claim(&self, clock: HoldClock) -> Result<std::result::Result<Claimed<'a>, Disposition>> {
         let fleet = &self.context.fleet;
         let (mut most_crashes, mut quarantine, mut waits) = (INNOCENT_CRASHES, None, DUPLICATE_WAITS.into_iter());
         loop {
             match fleet.retry(|| fleet.store.claim(self.lease, most_crashes)).await? {
-                Claim::Claimed { crashes, checkpoint, deferral } => {
+                Claim::Claimed { crashes, stored, deferral } => {
                     let answer = match deferral.map(|deferral| *deferral) {
                         // Even a cancelled job waits, so that its result shows what the provider bills for it.
-                        Some(Deferral::Waiting) => return Ok(Err(Fate::Park(WAITING_LANE))),
+                        Some(Deferral::Waiting) => return Ok(Err(Disposition::Park(WAITING_LANE))),
                         Some(Deferral::Ended(answer)) => Some(Box::new(answer)),
                         None => None,
                     };
-                    return Ok(Ok(Claimed { checkpoint: *checkpoint, crashes, answer, quarantine }));
+                    return Ok(Ok(Claimed { stored: *stored, crashes, answer, quarantine }));
                 }
-                Claim::Finished => return Ok(Err(Fate::Acknowledge)),
+                Claim::Finished => return Ok(Err(Disposition::Acknowledge)),
                 Claim::Held => match waits.next() {
                     Some(wait) => tokio::time::sleep(wait).await,
-                    None => return Ok(Err(Fate::Park(self.source.lane))),
+                    None => return Ok(Err(Disposition::Park(self.source.lane))),
                 },
                 Claim::Suspect { crashes } => {
                     drop(quarantine.take());
                     let places = 8u32.saturating_pow(crashes - INNOCENT_CRASHES - 1).min(QUARANTINE_PLACES);
                     tokio::select! {
                         permit = self.context.quarantine.acquire_many(places) => quarantine = permit.ok(),
-                        () = clock.expired(self.source) => return Ok(Err(Fate::HandBack)),
+                        () = clock.expired(self.source) => return Ok(Err(Disposition::Requeue)),
                     }
                     most_crashes = crashes;
                 }
@@ -209,27 +213,24 @@ impl<'a> Work<'a> {
         checkpoint: Checkpoint,
         host: &mut FleetHost<'_>,
         trace: &JobTrace,
-    ) -> Result<std::result::Result<Checkpoint, Fate>> {
+    ) -> Result<std::result::Result<Checkpoint, Disposition>> {
         let job: &Job = &submission.job;
         let control = self.source.batch.control();
         let (checkpoint, stop) = match interrupt_for(&control, &job.subject.id) {
             Some(interrupt) => (checkpoint, Some(Stop::Interrupted(interrupt))),
             None => match self.context.extractors.prepare(self.context, &self.envelope.task, submission).await? {
                 Err(reason) => (checkpoint, Some(Stop::Blocked(reason))),
-                Ok(prepared) => match control.options.has_budget().then(|| prepared.unpriced_model(job)).flatten() {
-                    Some(model) => (checkpoint, Some(Stop::Blocked(fieldmill_core::unpriced_reason(&model)))),
-                    None => {
-                        host.is_deferred = prepared.extractor().definition().tier == Tier::Batch;
-                        prepared.drive(job, checkpoint, host, trace).await
-                    }
-                },
+                Ok(prepared) => {
+                    host.is_deferred = prepared.extractor().definition().tier == Tier::Batch;
+                    prepared.drive(job, checkpoint, host, trace).await
+                }
             },
         };
         Ok(match stop {
             None => Ok(checkpoint),
-            Some(Stop::Interrupted(Interrupt::HandBack)) => Err(Fate::HandBack),
-            Some(Stop::Interrupted(Interrupt::Park)) => Err(Fate::Park(self.source.lane)),
-            Some(Stop::Interrupted(Interrupt::Wait)) => Err(Fate::Park(WAITING_LANE)),
+            Some(Stop::Interrupted(Interrupt::Requeue)) => Err(Disposition::Requeue),
+            Some(Stop::Interrupted(Interrupt::Park)) => Err(Disposition::Park(self.source.lane)),
+            Some(Stop::Interrupted(Interrupt::Wait)) => Err(Disposition::Park(WAITING_LANE)),
             Some(Stop::Interrupted(Interrupt::Cancel)) => {
                 // The job may have been submitted after a `resume` that this worker has yet to hear of.
                 let (fleet, control) = (&self.context.fleet, self.source.batch.control());
@@ -237,8 +238,8 @@ impl<'a> Work<'a> {
                 if is_current.transpose()? != Some(true)
                     || interrupt_for(&control, &job.subject.id) != Some(Interrupt::Cancel)
                 {
-                    self.context.board.stale.notify_one();
-                    return Ok(Err(Fate::HandBack));
+                    self.context.batch_cache.stale.notify_one();
+                    return Ok(Err(Disposition::Requeue));
                 }
                 fail(host, checkpoint, Failure::new(ErrorTag::CancelledError, "the job was cancelled")).await
             }
@@ -249,20 +250,20 @@ impl<'a> Work<'a> {
                     .fleet
                     .pause_for(self.lease.batch, &reason, None, |now| now.sequence == control.sequence);
                 self.context.unless_stuck(pause).await.transpose()?;
-                Err(Fate::HandBack)
+                Err(Disposition::Requeue)
             }
         })
     }
 }
 
 async fn fail(
-    host: &mut FleetHost<'_>,
+    host: &FleetHost<'_>,
     mut checkpoint: Checkpoint,
     failure: Failure,
-) -> std::result::Result<Checkpoint, Fate> {
+) -> std::result::Result<Checkpoint, Disposition> {
     if let Some(Deferred::Replied { usage, .. }) = host.take_deferred() {
         checkpoint.add_spend(usage);
     }
     checkpoint.fail(failure, Timestamp::now());
-    Box::pin(host.save(&checkpoint, Usage::default(), "")).await.map(|()| checkpoint).map_err(|_| Fate::HandBack)
+    Box::pin(host.save(&checkpoint, Settlement::default())).await.map(|()| checkpoint).map_err(|_| Disposition::Requeue)
 }

@@ -1,9 +1,14 @@
 //! One job's surroundings in the fleet: its lease, its batch's controls and budget, and its events.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use fieldmill_core::{Checkpoint, Digest, EventKind, EventLevel, Subject, Usage, Usd, budget_reason, lock};
-use fieldmill_engine::{Deferred, Host, Lookup, Reservation};
+use fieldmill_core::{Checkpoint, Digest, EventKind, EventLevel, StoredAnswers, Subject, Usd, lock};
+use fieldmill_engine::{
+    Admission, BatchQueue, Deferred, EventSink, JobControl, JobStore, Lookup, Reservation, Settlement, SharedCache,
+    reasons,
+};
 use fieldmill_models::Encoded;
 use jiff::Timestamp;
 use tokio::sync::SemaphorePermit;
@@ -16,8 +21,9 @@ use crate::batches::IfMissing;
 use crate::control::Control;
 use crate::error::Result;
 use crate::message::ReturnAddress;
-use crate::store::{CacheState, Claim, Lease, Reserved, Saved, Saving};
+use crate::store::{CacheState, Claim, Lease, Reserved, Saved, Saving, StoredJob};
 
+const DAY_SECONDS: i64 = 86_400;
 /// However much progress it makes, a job is handed back after this many holds, inside the consumer timeout.
 const HOLDS_PER_DELIVERY: u32 = 10;
 
@@ -25,7 +31,7 @@ const HOLDS_PER_DELIVERY: u32 = 10;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Interrupt {
     /// It goes back to the front of its queue.
-    HandBack,
+    Requeue,
     /// It goes to the end of its queue, so that the jobs behind it can run.
     Park,
     /// It goes to the waiting lane, until a provider's batch has ended.
@@ -34,23 +40,22 @@ pub(super) enum Interrupt {
 }
 
 pub(super) struct FleetHost<'a> {
-    pub context: &'a std::sync::Arc<Context>,
+    pub context: &'a Arc<Context>,
     pub source: &'a Source,
     pub lease: &'a Lease<'a>,
     pub subject: &'a Subject,
     pub address: &'a ReturnAddress,
     pub level: EventLevel,
-    pub clock: HoldClock,
+    pub clock: Mutex<HoldClock>,
     /// What was last saved, in case Redis loses it.
-    pub saved: Checkpoint,
-    pub reservation: Option<(u64, Usd)>,
-    /// From a provider's batch, and not yet taken in.
-    pub answer: Option<Box<Deferred>>,
-    pub has_used_answer: bool,
+    pub saved: tokio::sync::Mutex<StoredJob>,
+    /// What a provider's batch gave for the job, until the engine takes it.
+    pub answer: Mutex<Option<Box<Deferred>>>,
+    pub has_used_answer: AtomicBool,
     /// Whether the job's calls go into providers' batches.
     pub is_deferred: bool,
-    /// Held by a job that workers have died with, until it has come through a call.
-    pub quarantine: Option<SemaphorePermit<'a>>,
+    /// A job that workers have died with holds this until it has come through a call.
+    pub quarantine: Mutex<Option<SemaphorePermit<'a>>>,
 }
 
 /// When a delivery that is waiting must go back to the broker.
@@ -89,20 +94,33 @@ pub(super) fn interrupt_for(control: &Control, job_id: &str) -> Option<Interrupt
 }
 
 impl FleetHost<'_> {
-    /// After Redis has lost the lease: takes it again, and puts back `checkpoint` with all that it has spent.
-    async fn regain(&self, checkpoint: &Checkpoint) -> Result<bool> {
+    /// Stores `checkpoint` and notes that in `answers`. False if the job is someone else's now.
+    async fn store(&self, checkpoint: &Checkpoint, answers: &mut StoredAnswers, saving: Saving<'_>) -> Result<bool> {
         let fleet = &self.context.fleet;
-        let Claim::Claimed { checkpoint: stored, .. } = fleet.retry(|| fleet.store.claim(self.lease, u32::MAX)).await?
-        else {
+        let update = answers.update_to(checkpoint);
+        match fleet.retry(|| fleet.store.save(self.lease, &update, saving)).await? {
+            Saved::Stored => Ok(true),
+            Saved::LeaseLost | Saved::AnswersLost => Box::pin(self.restore(checkpoint, answers)).await,
+            Saved::Fenced => Ok(false),
+        }
+    }
+
+    /// After Redis has lost data: takes the lease again, and puts back `checkpoint` with all that it has spent.
+    async fn restore(&self, checkpoint: &Checkpoint, answers: &mut StoredAnswers) -> Result<bool> {
+        let fleet = &self.context.fleet;
+        let Claim::Claimed { stored, .. } = fleet.retry(|| fleet.store.claim(self.lease, u32::MAX)).await? else {
             return Ok(false);
         };
         // An outcome that someone else has fixed may be published already.
-        if stored.is_final() {
+        if stored.checkpoint.is_final() {
             return Ok(false);
         }
-        let saving =
-            Saving { spent: checkpoint.usage().beyond(stored.usage()), model: checkpoint.model(), ..Saving::default() };
-        Ok(fleet.retry(|| fleet.store.save(self.lease, checkpoint, saving)).await? == Saved::Stored)
+        let spent = checkpoint.usage().beyond(stored.checkpoint.usage());
+        let settlement = Settlement { reservation: None, spent, model: checkpoint.model() };
+        *answers = stored.answers;
+        let update = answers.update_to(checkpoint);
+        let saving = Saving { settlement, uses_answer: false };
+        Ok(fleet.retry(|| fleet.store.save(self.lease, &update, saving)).await? == Saved::Stored)
     }
 
     /// Gives the batch its waiting lane. False if it had none: the workers then take more of its jobs at once.
@@ -120,75 +138,51 @@ impl FleetHost<'_> {
         has_lane
     }
 
-    async fn try_reserve(&mut self, bound: Usd) -> Result<Option<Reservation>> {
-        let (fleet, call) = (&self.context.fleet, self.context.next_number());
+    /// `None` if the job is someone else's now.
+    async fn try_reserve(&self, bound: Usd) -> Result<Option<Admission>> {
+        let fleet = &self.context.fleet;
+        let wanted = Reservation { id: self.context.next_number(), bound };
         let options = self.source.batch.control.borrow().options;
-        let (cap, until) = match fleet.retry(|| fleet.store.reserve(self.lease, call, bound, self.is_deferred)).await? {
-            Reserved::Granted => {
-                self.reservation = Some((call, bound));
-                return Ok(Some(Reservation::Granted));
-            }
-            Reserved::LeaseLost if !Box::pin(self.regain(&self.saved)).await? => return Ok(None),
+        let wait = || Some(Admission::Wait(self.source.batch.budget_line.clone()));
+        let (reason, until) = match fleet.retry(|| fleet.store.reserve(self.lease, wanted, self.is_deferred)).await? {
+            Reserved::Granted => return Ok(Some(Admission::Granted(wanted))),
             // For a stop, the next heartbeat brings the control that interrupts this job.
-            Reserved::Wait | Reserved::Stopped | Reserved::LeaseLost => return Ok(Some(self.wait())),
-            Reserved::BudgetSpent => (options.budget, None),
-            Reserved::DailyBudgetSpent => (
-                options.daily_budget,
-                Timestamp::from_second((Timestamp::now().as_second() / 86_400 + 1) * 86_400).ok(),
-            ),
+            Reserved::Wait | Reserved::Stopped => return Ok(wait()),
+            Reserved::LeaseLost => {
+                let StoredJob { checkpoint, answers } = &mut *self.saved.lock().await;
+                return Ok(if Box::pin(self.restore(checkpoint, answers)).await? { wait() } else { None });
+            }
+            Reserved::BudgetSpent => (reasons::budget(options.budget.unwrap_or_default(), bound), None),
+            Reserved::DailyBudgetSpent => {
+                let midnight = Timestamp::from_second((Timestamp::now().as_second() / DAY_SECONDS + 1) * DAY_SECONDS);
+                (reasons::daily_budget(options.daily_budget.unwrap_or_default(), bound), midnight.ok())
+            }
         };
-        let reason = budget_reason(cap.unwrap_or_default(), bound, until.is_some());
         let is_same_cap = |control: &Control| {
             (control.options.budget, control.options.daily_budget) == (options.budget, options.daily_budget)
         };
         Box::pin(fleet.pause_for(self.lease.batch, &reason, until, is_same_cap)).await?;
-        Ok(Some(self.wait()))
+        Ok(wait())
     }
 
-    fn wait(&self) -> Reservation {
-        Reservation::Wait(self.source.batch.budget_line.clone())
+    /// Completes once none of the job's calls has had a reply for too long, or its queue is no longer consumed.
+    async fn held_too_long(&self) {
+        loop {
+            let clock = *lock(&self.clock);
+            clock.expired(self.source).await;
+            if self.source.retired.is_cancelled() || lock(&self.clock).deadline() <= Instant::now() {
+                return;
+            }
+        }
     }
 }
 
-impl Host for FleetHost<'_> {
+impl JobControl for FleetHost<'_> {
     type Interrupt = Interrupt;
 
-    async fn reserve(&mut self, bound: Usd) -> std::result::Result<Reservation, Interrupt> {
-        self.context
-            .unless_stuck(self.try_reserve(bound))
-            .await
-            .and_then(Result::ok)
-            .flatten()
-            .ok_or(Interrupt::HandBack)
-    }
-
-    /// A reply has been paid for, so this waits for Redis even while the worker is stopping.
-    async fn save(&mut self, checkpoint: &Checkpoint, spent: Usage, model: &str) -> std::result::Result<(), Interrupt> {
-        let (fleet, uses_answer) = (&self.context.fleet, std::mem::take(&mut self.has_used_answer));
-        let saving = Saving { reservation: self.reservation.take(), spent, model, uses_answer };
-        let is_saved = match fleet.retry(|| fleet.store.save(self.lease, checkpoint, saving)).await {
-            Ok(Saved::Stored) => true,
-            Ok(Saved::LeaseLost) => Box::pin(self.regain(checkpoint)).await.unwrap_or(false),
-            Ok(Saved::Fenced) => false,
-            Err(_) => {
-                if let Some((call, _)) = saving.reservation {
-                    let _ = Box::pin(fleet.store.forget_call(self.lease.worker, call)).await;
-                }
-                false
-            }
-        };
-        self.quarantine.take_if(|_| saving.reservation.is_some());
-        if spent.total_tokens() > 0 {
-            self.clock.progressed_at = Instant::now();
-        }
-        if !checkpoint.is_final() {
-            self.saved = checkpoint.clone();
-        }
-        if is_saved { Ok(()) } else { Err(Interrupt::HandBack) }
-    }
-
-    async fn interrupted(&mut self) -> Interrupt {
-        let (mut controls, mut interrupt) = (self.source.batch.control.subscribe(), None);
+    async fn interrupted(&self) -> Interrupt {
+        let mut controls = self.source.batch.control.subscribe();
+        let mut interrupt = None;
         let held = controls.wait_for(|control| {
             interrupt = interrupt_for(control, &self.subject.id);
             interrupt.is_some()
@@ -196,45 +190,86 @@ impl Host for FleetHost<'_> {
         tokio::select! {
             biased;
             _ = held => {}
-            () = self.clock.expired(self.source) => {}
+            () = self.held_too_long() => {}
         }
-        interrupt.unwrap_or(Interrupt::HandBack)
+        interrupt.unwrap_or(Interrupt::Requeue)
     }
 
-    fn note_limited(&mut self) {
-        lock(&self.context.board.limited).insert(self.lease.batch.name.clone());
+    fn note_limited(&self) {
+        lock(&self.context.batch_cache.limited).insert(self.lease.batch.name.clone());
+    }
+}
+
+impl JobStore for FleetHost<'_> {
+    fn has_budget(&self) -> bool {
+        self.source.batch.control.borrow().options.has_budget()
     }
 
-    async fn look_up(&mut self, key: Digest) -> std::result::Result<Option<Lookup>, Interrupt> {
+    async fn reserve(&self, bound: Usd) -> std::result::Result<Admission, Interrupt> {
+        match self.context.unless_stuck(self.try_reserve(bound)).await {
+            Some(Ok(Some(admission))) => Ok(admission),
+            Some(Ok(None) | Err(_)) | None => Err(Interrupt::Requeue),
+        }
+    }
+
+    /// A reply has been paid for, so this waits for Redis even while the worker is stopping.
+    async fn save(&self, checkpoint: &Checkpoint, settlement: Settlement<'_>) -> std::result::Result<(), Interrupt> {
+        let saving = Saving { settlement, uses_answer: self.has_used_answer.swap(false, Ordering::Relaxed) };
+        let mut saved = self.saved.lock().await;
+        let stored = self.store(checkpoint, &mut saved.answers, saving).await;
+        if let Some(reservation) = settlement.reservation {
+            lock(&self.quarantine).take();
+            if stored.is_err() {
+                let _ = Box::pin(self.context.fleet.store.forget_call(self.lease.worker, reservation.id)).await;
+            }
+        }
+        if settlement.spent.total_tokens() > 0 {
+            lock(&self.clock).progressed_at = Instant::now();
+        }
+        if !checkpoint.is_final() {
+            saved.checkpoint = checkpoint.clone();
+        }
+        if matches!(stored, Ok(true)) { Ok(()) } else { Err(Interrupt::Requeue) }
+    }
+}
+
+impl EventSink for FleetHost<'_> {
+    fn emit(&self, event: EventKind) {
+        if self.level.includes(&event) {
+            self.context.events.send(self.subject, self.address, event);
+        }
+    }
+}
+
+impl SharedCache for FleetHost<'_> {
+    async fn look_up(&self, key: Digest) -> std::result::Result<Option<Lookup>, Interrupt> {
         let fleet = &self.context.fleet;
         match self.context.unless_stuck(fleet.retry(|| fleet.store.look_up(self.lease, key, self.is_deferred))).await {
             Some(Ok(CacheState::Known(lookup))) => Ok(Some(lookup)),
             Some(Ok(CacheState::Deferred)) if self.has_waiting_lane().await => Err(Interrupt::Wait),
             Some(Ok(CacheState::Deferred)) => Err(Interrupt::Park),
-            _ => Err(Interrupt::HandBack),
+            Some(Err(_)) | None => Err(Interrupt::Requeue),
         }
     }
 
-    async fn keep(&mut self, key: Digest, json: String, life: Duration) {
-        let kept = self.context.fleet.store.keep(key, &json, life).await;
-        kept.unwrap_or_else(|error| self.context.fleet.warn(&error));
+    async fn keep(&self, key: Digest, json: String, ttl: Duration) {
+        if let Err(error) = self.context.fleet.store.keep(key, &json, ttl).await {
+            self.context.fleet.warn(&error);
+        }
     }
+}
 
-    async fn defer(&mut self, model: &str, request: Encoded) -> Option<Interrupt> {
-        let reservation = self.reservation.filter(|_| !self.source.retired.is_cancelled())?;
-        let is_taken = self.has_waiting_lane().await
-            && super::orders::defer(self.context, self.lease, reservation, model, request).await;
+impl BatchQueue for FleetHost<'_> {
+    async fn defer(&self, reservation: Reservation, model: &str, request: Encoded) -> Option<Interrupt> {
+        let is_taken = !self.source.retired.is_cancelled()
+            && self.has_waiting_lane().await
+            && super::provider_batches::defer(self.context, self.lease, reservation, model, request).await;
         is_taken.then_some(Interrupt::Wait)
     }
 
-    fn take_deferred(&mut self) -> Option<Deferred> {
-        self.has_used_answer |= self.answer.is_some();
-        self.answer.take().map(|answer| *answer)
-    }
-
-    fn emit(&mut self, event: EventKind) {
-        if self.level.includes(&event) {
-            self.context.events.send(self.subject, self.address, event);
-        }
+    fn take_deferred(&self) -> Option<Deferred> {
+        let answer = lock(&self.answer).take()?;
+        self.has_used_answer.store(true, Ordering::Relaxed);
+        Some(*answer)
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use fieldmill_core::policy::Registration;
 use fieldmill_core::{
     BatchName, Digest, ErrorTag, Extractor, ExtractorChoice, ExtractorRef, Failure, Job, Refusal, Submission,
 };
@@ -12,6 +13,7 @@ use fieldmill_engine::resolve_models;
 use futures_util::StreamExt;
 use lapin::message::Delivery;
 use lapin::options::BasicAckOptions;
+use quick_cache::sync::Cache;
 use serde_json::Value;
 
 use super::Context;
@@ -23,7 +25,6 @@ use crate::control::Control;
 use crate::enqueue::Entry;
 use crate::error::{FleetError, Result};
 use crate::message::{ReturnAddress, Task};
-use crate::store::Sighting;
 
 const PAGE: usize = 256;
 const RECONNECT_DELAY: Duration = Duration::from_millis(500);
@@ -37,16 +38,17 @@ struct Message {
     address: ReturnAddress,
 }
 
-struct Intake {
+struct IntakeSorter {
     context: Arc<Context>,
     /// Only their ids, lanes and pinned extractors are used.
     batches: HashMap<BatchName, Control>,
     /// By a stored extractor's version, or the digest of an inline one.
-    resolutions: HashMap<String, Resolution>,
+    resolutions: Cache<String, Resolution>,
 }
 
 pub(super) async fn run(context: Arc<Context>) {
-    let mut intake = Intake { context: context.clone(), batches: HashMap::new(), resolutions: HashMap::new() };
+    let mut intake =
+        IntakeSorter { context: context.clone(), batches: HashMap::new(), resolutions: Cache::new(MAX_CACHED) };
     while !context.stopping.is_cancelled() {
         if let Some(Err(error)) = context.unless_stuck(intake.consume()).await {
             context.readiness.0.has_intake.store(false, Ordering::Relaxed);
@@ -57,7 +59,7 @@ pub(super) async fn run(context: Arc<Context>) {
     }
 }
 
-impl Intake {
+impl IntakeSorter {
     /// Until the worker stops or something fails. Whatever is not acknowledged by then goes back to the queue.
     async fn consume(&mut self) -> Result<()> {
         let context = self.context.clone();
@@ -126,12 +128,12 @@ impl Intake {
         }
 
         let page_number = fastrand::u32(1..);
-        let sightings = fleet.record(&control.id, page_number, &entries).await?;
+        let registrations = fleet.record(&control.id, page_number, &entries).await?;
         let (mut fresh, mut conflicts) = (Vec::new(), Vec::new());
-        for ((message, entry), sighting) in messages.iter().zip(entries).zip(sightings) {
-            match (sighting, &message.parsed) {
-                (Sighting::New, _) => fresh.push(entry),
-                (Sighting::Conflict, Ok(Submission { job, .. })) => {
+        for ((message, entry), registration) in messages.iter().zip(entries).zip(registrations) {
+            match (registration, &message.parsed) {
+                (Registration::New, _) => fresh.push(entry),
+                (Registration::Conflict, Ok(Submission { job, .. })) => {
                     conflicts.push(Entry {
                         address: entry.address,
                         ..Entry::refused(Refusal::conflict(job, "message"), entry.body)
@@ -144,7 +146,7 @@ impl Intake {
         fleet.add_lanes(&mut control, &fresh).await?;
         fleet.enqueue(&control, &fresh).await?;
         if is_first {
-            context.board.stale.notify_one();
+            context.batch_cache.stale.notify_one();
         }
         self.batches.insert(batch.clone(), control);
         Ok(())
@@ -173,7 +175,7 @@ impl Intake {
             ));
         };
         if let Some(known) = self.resolutions.get(&reference.version) {
-            return Ok(known.clone());
+            return Ok(known);
         }
         let extractor = self.context.fleet.stored_extractor(reference).await?;
         let resolution =
@@ -198,7 +200,7 @@ impl Intake {
     async fn resolve_inline(&mut self, definition: &Value) -> Resolution {
         let key = Digest::of(&[definition.to_string().as_bytes()]).to_string();
         if let Some(known) = self.resolutions.get(&key) {
-            return known.clone();
+            return known;
         }
         let (definition, engine) = (definition.clone(), self.context.engine.clone());
         let compile = move || {
@@ -217,10 +219,8 @@ impl Intake {
     }
 
     fn remember(&mut self, key: String, resolution: Resolution) -> Resolution {
-        if self.resolutions.len() >= MAX_CACHED {
-            self.resolutions.clear();
-        }
-        self.resolutions.entry(key).or_insert(resolution).clone()
+        self.resolutions.insert(key, resolution.clone());
+        resolution
     }
 }
 

@@ -10,7 +10,7 @@ use super::Context;
 use crate::Fleet;
 use crate::batches::IfMissing;
 use crate::broker::Queue;
-use crate::control::{BatchId, Control, Mode, Segment};
+use crate::control::{BatchId, BatchMode, Control, Segment};
 use crate::error::Result;
 
 const ROUND: Duration = Duration::from_secs(1);
@@ -22,7 +22,7 @@ pub(super) async fn run(context: Arc<Context>) {
     loop {
         tokio::time::sleep(ROUND).await;
         let looked_empty_before = std::mem::take(&mut looked_empty);
-        for batch in context.board.batches() {
+        for batch in context.batch_cache.batches() {
             let (fleet, control) = (&context.fleet, batch.control());
             let chores = async {
                 resume_when_due(fleet, &control).await?;
@@ -46,10 +46,10 @@ pub(super) async fn run(context: Arc<Context>) {
 
 /// A daily budget's pause ends with its day.
 async fn resume_when_due(fleet: &Fleet, control: &Control) -> Result<()> {
-    let is_due = |control: &Control| matches!(control.mode, Mode::Paused { until: Some(until), .. } if until <= Timestamp::now());
+    let is_due = |control: &Control| matches!(control.mode, BatchMode::Paused { until: Some(until), .. } if until <= Timestamp::now());
     if is_due(control) {
         edit(fleet, &control.id, |control| {
-            control.mode = if is_due(control) { Mode::Running } else { control.mode.clone() }
+            control.mode = if is_due(control) { BatchMode::Running } else { control.mode.clone() }
         })
         .await?;
     }

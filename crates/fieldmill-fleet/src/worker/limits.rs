@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use fieldmill_engine::{Ask, SharedLimits};
+use fieldmill_engine::{LimitRequest, SharedLimits};
 use futures_util::future::BoxFuture;
 
 use crate::Fleet;
@@ -14,7 +14,7 @@ pub(super) struct FleetLimits {
 }
 
 impl SharedLimits for FleetLimits {
-    fn take<'a>(&'a self, model: &'a str, ask: Ask) -> BoxFuture<'a, Result<(), Duration>> {
+    fn take<'a>(&'a self, model: &'a str, ask: LimitRequest) -> BoxFuture<'a, Result<(), Duration>> {
         Box::pin(async move {
             let wait = self.fleet.retry(|| self.fleet.store.take(&self.worker, model, ask)).await;
             wait.unwrap_or(Some(Duration::from_secs(1))).map_or(Ok(()), Err)

@@ -1,6 +1,7 @@
 //! The worker: takes jobs from the broker until told to stop.
 
-mod board;
+mod acknowledgements;
+mod batch_cache;
 mod delivery;
 mod events;
 mod extractors;
@@ -8,9 +9,8 @@ mod host;
 mod intake;
 mod janitor;
 mod limits;
-mod orders;
+mod provider_batches;
 mod publish;
-mod receipts;
 mod requeue;
 mod shares;
 mod subscriptions;
@@ -19,7 +19,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
-use board::Board;
+use batch_cache::BatchCache;
 use events::EventSender;
 use extractors::Extractors;
 use fieldmill_engine::{Engine, EngineOptions};
@@ -43,10 +43,10 @@ struct Context {
     id: Arc<str>,
     engine: Engine,
     extractors: Extractors,
-    board: Board,
+    batch_cache: BatchCache,
     events: EventSender,
-    orders: orders::Orders,
-    /// Jobs that workers have died with run ever more alone, until only the culprit is left.
+    gatherers: provider_batches::Gatherers,
+    /// A job that workers have died with takes more of these places after each death, until it runs alone.
     quarantine: Semaphore,
     stopping: CancellationToken,
     readiness: Readiness,
@@ -95,7 +95,7 @@ impl Worker {
         let options = EngineOptions {
             concurrency: settings.concurrency.get().into(),
             shared_limits: Some(Arc::new(FleetLimits { fleet: fleet.clone(), worker: id.clone() })),
-            first_answer_patience: None,
+            first_answer_timeout: None,
             can_defer: true,
             ..options
         };
@@ -111,8 +111,8 @@ impl Worker {
             engine: Engine::with_options(catalog, options)
                 .map_err(|error| crate::FleetError::Refused(error.to_string()))?,
             extractors: Extractors::default(),
-            board: Board::default(),
-            orders: Default::default(),
+            batch_cache: BatchCache::default(),
+            gatherers: Default::default(),
             events: EventSender::new(fleet.clone()),
             quarantine: Semaphore::new(delivery::QUARANTINE_PLACES as usize),
             readiness: Readiness(Arc::new(signs)),
@@ -137,15 +137,17 @@ impl Worker {
         let context = &self.0;
         tracing::info!(id = &*context.id, concurrency = context.settings.concurrency, "worker started");
         // The heartbeat has a task of its own, and outlasts the drain: the leases of calls in flight depend on it.
-        let heartbeat = tokio::spawn(board::keep_up_to_date(context.clone()));
+        let heartbeat = tokio::spawn(batch_cache::keep_up_to_date(context.clone()));
         let janitor = tokio::spawn(janitor::run(context.clone()));
         let intake = tokio::spawn(intake::run(context.clone()));
-        let collector = tokio::spawn(orders::collect(context.clone()));
+        let collector = tokio::spawn(provider_batches::collect(context.clone()));
         subscriptions::run(context).await;
         let _ = intake.await;
-        context.orders.sending.close();
-        context.orders.sending.wait().await;
-        [heartbeat, janitor, collector].iter().for_each(tokio::task::JoinHandle::abort);
+        context.gatherers.sending.close();
+        context.gatherers.sending.wait().await;
+        for task in [heartbeat, janitor, collector] {
+            task.abort();
+        }
 
         let leave = context.fleet.store.heartbeat(&context.id, Duration::ZERO, &[]);
         let _ = tokio::time::timeout(GOODBYE_TIME, async { tokio::join!(context.events.flush(), leave) }).await;

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use fieldmill_core::{Checkpoint, JobResult, Verdict, failure_rate_reason};
+use fieldmill_core::{Checkpoint, JobResult, Verdict};
+use fieldmill_engine::reasons;
 
 use super::delivery::Work;
 use crate::broker::{Outgoing, Promise, Queue};
@@ -88,7 +89,7 @@ impl Work<'_> {
                     .await?;
             }
             Finished::Failing(causes) => {
-                Box::pin(fleet.pause_for(batch, &failure_rate_reason(&causes), None, |_| true)).await?
+                Box::pin(fleet.pause_for(batch, &reasons::failure_rate(&causes), None, |_| true)).await?
             }
         }
         Ok(true)

@@ -8,7 +8,7 @@ use lapin::message::Delivery;
 use lapin::types::AMQPValue;
 
 use super::Context;
-use super::receipts::Receipt;
+use super::acknowledgements::AckGuard;
 use super::subscriptions::Source;
 use crate::broker::{Outgoing, Queue};
 use crate::message::{add_header, header};
@@ -21,7 +21,7 @@ const SHORTEST_LAP_MILLIS: i64 = 1000;
 ///
 /// A parking queue would be declared just when workers are failing, and RabbitMQ 3.10 loses what a queue has
 /// confirmed if it is killed within half a second of the declaration.
-pub(super) async fn park(context: &Context, source: &Source, message: &Delivery, receipt: Receipt, lane: usize) {
+pub(super) async fn park(context: &Context, source: &Source, message: &Delivery, guard: AckGuard, lane: usize) {
     let parked_at = header(&message.properties, PARKED_AT).and_then(AMQPValue::as_long_long_int).unwrap_or(0);
     let lap = Timestamp::now().as_millisecond().saturating_sub(parked_at).clamp(0, SHORTEST_LAP_MILLIS);
     let rest = tokio::time::sleep(Duration::from_millis((SHORTEST_LAP_MILLIS - lap) as u64));
@@ -30,7 +30,7 @@ pub(super) async fn park(context: &Context, source: &Source, message: &Delivery,
     }
     let stamped =
         add_header(message.properties.clone(), PARKED_AT, AMQPValue::LongLongInt(Timestamp::now().as_millisecond()));
-    move_to(context, source, message, receipt, Queue::Lane(&source.id.name, lane), stamped).await;
+    move_to(context, source, message, guard, Queue::Lane(&source.id.name, lane), stamped).await;
 }
 
 /// Acknowledges `message` once a copy is confirmed into `queue`.
@@ -38,7 +38,7 @@ pub(super) async fn move_to(
     context: &Context,
     source: &Source,
     message: &Delivery,
-    receipt: Receipt,
+    guard: AckGuard,
     queue: Queue<'_>,
     properties: BasicProperties,
 ) {
@@ -47,6 +47,6 @@ pub(super) async fn move_to(
     let moved = context.unless_stuck(context.fleet.publish_for(&source.id, [copy].into(), &queues));
     // With its channel gone the message is back in its queue, and a copy would only be a duplicate.
     if message.acker.usable() && matches!(moved.await, Some(Ok(()))) {
-        receipt.acknowledge();
+        guard.acknowledge();
     }
 }

@@ -13,9 +13,9 @@ use lapin::types::FieldTable;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
-use super::board::Batch;
-use super::orders::MAX_CALLS;
-use super::receipts::Receipts;
+use super::acknowledgements::Acknowledgements;
+use super::batch_cache::Batch;
+use super::provider_batches::MAX_CALLS;
 use super::shares::{Candidate, allot};
 use super::{Context, delivery};
 use crate::broker::{Queue, Session};
@@ -69,10 +69,10 @@ async fn follow_board(context: &Arc<Context>, consumers: &TaskTracker) {
     let mut open: HashMap<LaneKey, Subscription> = HashMap::new();
     let mut last_served: HashMap<LaneKey, Instant> = HashMap::new();
     loop {
-        context.board.updated.notified().await;
+        context.batch_cache.updated.notified().await;
         open.retain(|_, subscription| !subscription.source.retired.is_cancelled());
         let (now, mut candidates) = (Instant::now(), Vec::new());
-        let batches = context.board.batches();
+        let batches = context.batch_cache.batches();
         let has_ranks = batches.iter().any(|batch| batch.is_active && batch.control().options.priority() != 0);
         for batch in batches {
             let control = batch.control();
@@ -167,25 +167,25 @@ async fn receive(
     jobs: TaskTracker,
     stop: CancellationToken,
 ) {
-    let (receipts, settling) = Receipts::new(session.clone());
+    let (acknowledgements, settling) = Acknowledgements::new(session.clone());
     let settling = tokio::spawn(settling);
     let start_jobs = async {
         while let Some(Ok(message)) = consumer.next().await {
-            let receipt = receipts.open(message.delivery_tag);
-            jobs.spawn(delivery::handle(context.clone(), source.clone(), message, receipt));
+            let guard = acknowledgements.open(message.delivery_tag);
+            jobs.spawn(delivery::handle(context.clone(), source.clone(), message, guard));
         }
     };
     if stop.run_until_cancelled(start_jobs).await.is_none() {
         // Jobs handed back before the broker knows would only come straight back.
         context.unless_stuck(session.basic_cancel(consumer.tag(), BasicCancelOptions::default())).await;
         while let Some(Some(Ok(message))) = context.unless_stuck(consumer.next()).await {
-            drop(receipts.open(message.delivery_tag));
+            drop(acknowledgements.open(message.delivery_tag));
         }
     }
     source.retired.cancel();
     jobs.close();
     jobs.wait().await;
-    drop(receipts);
+    drop(acknowledgements);
     context.unless_stuck(settling).await;
     context.unless_stuck(session.close(200, "".into())).await;
 }

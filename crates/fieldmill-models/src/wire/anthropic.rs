@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::{Content, Manners, Metered, Parsed, non_empty, role_name, thinking_tokens};
+use super::{Capabilities, Content, Metered, Parsed, non_empty, role_name, thinking_tokens};
 use crate::{Model, Request};
 
 const MIN_THINKING_TOKENS: u32 = 1024;
@@ -67,11 +67,11 @@ fn scan_part(media_type: &str, data: String) -> Value {
     json!({"type": kind, "source": {"type": "base64", "media_type": media_type, "data": data}})
 }
 
-pub(super) fn body<'a>(model: &'a Model, manners: Manners, request: &Request<'a>) -> Body<'a> {
+pub(super) fn body<'a>(model: &'a Model, capabilities: Capabilities, request: &Request<'a>) -> Body<'a> {
     let Request { prompt, schema, max_output_tokens, reasoning, temperature, cache, cache_key: _, tier: _ } = *request;
     let (thinking, effort) = match reasoning {
         None | Some(Effort::None) => (None, None),
-        Some(effort) if manners.thinking_budget => {
+        Some(effort) if capabilities.thinking_budget => {
             let budget_tokens = thinking_tokens(effort, max_output_tokens).max(MIN_THINKING_TOKENS);
             ((budget_tokens < max_output_tokens).then_some(Thinking::Enabled { budget_tokens }), None)
         }

@@ -5,7 +5,7 @@ use fieldmill_core::{Effort, Finish, Scan, Tier, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{Manners, Metered, Parsed, non_empty, role_name, thinking_tokens};
+use super::{Capabilities, Metered, Parsed, non_empty, role_name, thinking_tokens};
 use crate::Request;
 
 #[derive(Serialize)]
@@ -53,10 +53,10 @@ enum Thinking {
 }
 
 /// Gemini caches prefixes by itself.
-pub(super) fn body<'a>(manners: Manners, request: &Request<'a>) -> Body<'a> {
+pub(super) fn body<'a>(capabilities: Capabilities, request: &Request<'a>) -> Body<'a> {
     let Request { prompt, schema, max_output_tokens, reasoning, temperature, cache: _, cache_key: _, tier } = *request;
     let thinking_config = reasoning.map(|effort| match effort {
-        _ if manners.thinking_budget => Thinking::ThinkingBudget(thinking_tokens(effort, max_output_tokens)),
+        _ if capabilities.thinking_budget => Thinking::ThinkingBudget(thinking_tokens(effort, max_output_tokens)),
         Effort::None => Thinking::ThinkingBudget(0),
         Effort::Minimal => Thinking::ThinkingLevel("MINIMAL"),
         Effort::Low => Thinking::ThinkingLevel("LOW"),

@@ -10,7 +10,7 @@ use reqwest::Url;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::manners::Manners;
+use crate::capabilities::Capabilities;
 use crate::{Model, ProviderKind, Request};
 
 pub(crate) enum Parsed {
@@ -76,12 +76,12 @@ pub(crate) fn url(model: &Model) -> Url {
     url
 }
 
-pub(crate) fn encode(model: &Model, manners: Manners, request: &Request<'_>) -> Vec<u8> {
-    let request = &manners.allowed(request);
+pub(crate) fn encode(model: &Model, capabilities: Capabilities, request: &Request<'_>) -> Vec<u8> {
+    let request = &capabilities.allowed(request);
     match model.provider.kind {
-        ProviderKind::Anthropic => to_bytes(&anthropic::body(model, manners, request)),
-        ProviderKind::Gemini => to_bytes(&gemini::body(manners, request)),
-        _ => to_bytes(&openai::body(model, manners, request)),
+        ProviderKind::Anthropic => to_bytes(&anthropic::body(model, capabilities, request)),
+        ProviderKind::Gemini => to_bytes(&gemini::body(capabilities, request)),
+        _ => to_bytes(&openai::body(model, capabilities, request)),
     }
 }
 

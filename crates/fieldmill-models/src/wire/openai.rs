@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::{Content, Manners, Metered, Parsed, anthropic, non_empty, role_name};
+use super::{Capabilities, Content, Metered, Parsed, anthropic, non_empty, role_name};
 use crate::{Model, ProviderKind, Request};
 
 #[derive(Default, Serialize)]
@@ -48,14 +48,14 @@ enum ResponseFormat<'a> {
     JsonSchema { name: &'static str, strict: bool, schema: &'a RawValue },
 }
 
-pub(super) fn body<'a>(model: &'a Model, manners: Manners, request: &Request<'a>) -> Body<'a> {
+pub(super) fn body<'a>(model: &'a Model, capabilities: Capabilities, request: &Request<'a>) -> Body<'a> {
     let Request { prompt, schema, max_output_tokens, reasoning, temperature, cache, cache_key, tier } = *request;
     let mut system = Content::Text(&prompt.system);
     let mut body = Body {
         model: &model.name,
         response_format: schema.map(|schema| ResponseFormat::JsonSchema { name: "record", strict: true, schema }),
-        max_tokens: (!manners.completion_tokens).then_some(max_output_tokens),
-        max_completion_tokens: manners.completion_tokens.then_some(max_output_tokens),
+        max_tokens: (!capabilities.completion_tokens).then_some(max_output_tokens),
+        max_completion_tokens: capabilities.completion_tokens.then_some(max_output_tokens),
         temperature,
         reasoning_effort: reasoning,
         ..Body::default()

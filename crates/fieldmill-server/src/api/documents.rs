@@ -3,8 +3,8 @@
 use std::num::NonZeroUsize;
 
 use fieldmill_core::{
-    ExtractorChoice, InputRow, Intake, JobResult, NamedOrWritten, OutputHandle, OutputPage, PageFormat, PageRequest,
-    Submission, WrittenJob,
+    ExtractorChoice, InputCounts, InputRow, JobResult, NamedOrWritten, OutputHandle, OutputPage, PageFormat,
+    PageRequest, Submission, WrittenJob,
 };
 use fieldmill_fleet::BatchOptions;
 use schemars::JsonSchema;
@@ -61,7 +61,7 @@ pub async fn extract(Call { app, body, headers, .. }: Call<NoParams, Written<Wri
 /// Nothing is enqueued unless every job can be read.
 pub async fn submit(
     Call { app, params: OfBatch { batch }, body: Json(body), .. }: Call<OfBatch, Json<Jobs>>,
-) -> Result<Json<Intake>> {
+) -> Result<Json<InputCounts>> {
     let row = |(index, written): (usize, &RawValue)| {
         let place = format!("jobs[{index}]");
         match Submission::from_message(written.get().as_bytes()) {

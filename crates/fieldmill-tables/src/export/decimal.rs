@@ -25,7 +25,7 @@ impl Digits {
     pub fn widened(self, value: &Value) -> Option<Self> {
         let (_, whole, fraction) = parts(value)?;
         let widened = Self { whole: self.whole.max(whole.len()), fraction: self.fraction.max(fraction.len()) };
-        Some(widened).filter(|_| widened.whole + widened.fraction <= MAX_DIGITS)
+        (widened.whole + widened.fraction <= MAX_DIGITS).then_some(widened)
     }
 
     /// `value` in units of the column's last digit.

@@ -4,13 +4,15 @@ use std::collections::HashMap;
 use std::io;
 
 use fieldmill_core::shape::{Kind, Shape, Shapes};
-use fieldmill_core::{JobResult, Schema};
+use fieldmill_core::{Flag, JobResult, Schema};
 use serde_json::{Value, json};
 
 use super::decimal::Digits;
 
 /// Keys that are data would otherwise make a column each.
 const MAX_COLUMNS: usize = 2000;
+/// A workbook's cell holds 32,767 characters.
+const MAX_FLAGS_IN_CELL: usize = 50;
 const MAX_NESTING: usize = 6;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -137,7 +139,7 @@ fn at<'a>(value: &'a Value, path: &[String]) -> &'a Value {
 }
 
 const BEFORE: [(&str, Type); 2] = [("id", Type::Text), ("status", Type::Text)];
-const AFTER: [(&str, Type); 11] = [
+const AFTER: [(&str, Type); 14] = [
     ("error_tag", Type::Text),
     ("error_message", Type::Text),
     ("defaulted", Type::Boolean),
@@ -149,6 +151,9 @@ const AFTER: [(&str, Type); 11] = [
     ("input_tokens", Type::Integer),
     ("output_tokens", Type::Integer),
     ("cost_usd", Type::Number),
+    ("flags", Type::Text),
+    ("extractor_version", Type::Text),
+    ("finished_at", Type::Time),
 ];
 
 #[derive(Default)]
@@ -240,7 +245,7 @@ impl Layout {
         let joined = |paths: Vec<&str>| json!(Some(paths.join(" ")).filter(|paths| !paths.is_empty()));
         (0..self.items(&output).len().max(1)).map(move |index| {
             let (error, details, usage) =
-                (result.error.as_ref(), &result.details, Some(result.usage).filter(|_| index == 0));
+                (result.error.as_ref(), &result.details, (index == 0).then_some(result.usage));
             let item = self.items(&output).get(index);
             let after = [
                 json!(error.map(|failure| failure.tag)),
@@ -254,6 +259,9 @@ impl Layout {
                 json!(usage.map(|usage| usage.input_tokens)),
                 json!(usage.map(|usage| usage.output_tokens)),
                 json!(usage.and_then(|usage| usage.cost_usd)),
+                flags_cell(&result.flags),
+                json!(result.extractor.as_ref().map(|extractor| &extractor.version)),
+                json!(result.finished_at),
             ];
             ([result.id.as_str(), result.status.as_str()].map(Value::from).into_iter())
                 .chain(self.metadata.cells(&metadata))
@@ -264,6 +272,19 @@ impl Layout {
                 .collect()
         })
     }
+}
+
+/// Each flag as its kind, its path and its message, with semicolons between the flags.
+fn flags_cell(flags: &[Flag]) -> Value {
+    let describe = |flag: &Flag| {
+        let head = format!("{} {}", flag.kind.as_str(), flag.path);
+        format!("{}: {}", head.trim_end(), flag.message)
+    };
+    let mut described: Vec<String> = flags.iter().take(MAX_FLAGS_IN_CELL).map(describe).collect();
+    if flags.len() > MAX_FLAGS_IN_CELL {
+        described.push(format!("and {} more", flags.len() - MAX_FLAGS_IN_CELL));
+    }
+    if described.is_empty() { Value::Null } else { described.join("; ").into() }
 }
 
 /// A result's output and metadata. A number that would lose digits as a value stays text.

@@ -112,7 +112,7 @@ fn each_result(path: &Path, mut take: impl FnMut(JobResult) -> io::Result<()>) -
         let line = line?;
         let json = line.trim_start_matches('\u{feff}').trim();
         if !json.is_empty() {
-            take(serde_json::from_str(json)?)?;
+            take(JobResult::from_json(json.as_bytes())?)?;
         }
     }
     Ok(())

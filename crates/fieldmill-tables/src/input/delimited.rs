@@ -47,8 +47,7 @@ pub(super) fn split(file: &str, mut bytes: impl BufRead, options: &InputOptions,
         let merit = (columns.is_header(&rows[header]), !is_prose, is_table, is_even, width, separator == own);
         Some((merit, separator, header, rows))
     };
-    let separators =
-        [b',', b';', b'\t', b'|'].into_iter().filter(|separator| stated.is_none_or(|stated| stated == *separator));
+    let separators = b",;\t|".iter().copied().filter(|separator| stated.is_none_or(|stated| stated == *separator));
     let Some((_, separator, header, top)) = separators.filter_map(judge).max_by_key(|(merit, ..)| *merit) else {
         return Ok(ControlFlow::Continue(()));
     };

@@ -12,9 +12,10 @@ mod workloads;
 use std::process::{Command, ExitCode};
 use std::time::Instant;
 
+use fieldmill_tests::stored::Recording;
 use fieldmill_tests::{Act, Addresses, Fake, Rabbit, Redis, chaos};
 
-const USAGE: &str = "usage: testbed with-services COMMAND… | fake SETTINGS_FILE | drain [JOBS [BYTES]] | quota | fairness | batches [BATCHES] | features [NAME] | crash | savings | jobs [JOBS [BYTES]] | calls | latency";
+const USAGE: &str = "usage: testbed with-services COMMAND… | fake SETTINGS_FILE | drain [JOBS [BYTES]] | quota | fairness | batches [BATCHES] | features [NAME] | crash | savings | jobs [JOBS [BYTES]] | calls | latency | record-stored BINARY";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -36,6 +37,10 @@ fn main() -> ExitCode {
         }
         ["calls"] => on_own_services(|addresses, _| scale::many_calls(addresses)),
         ["latency"] => on_own_services(|addresses, _| scale::latency(addresses)),
+        ["record-stored", binary] => {
+            let recording = on_own_services(|addresses, _| Recording::of(binary.as_ref(), addresses));
+            println!("{}", serde_json::to_string_pretty(&recording).unwrap());
+        }
         ["crash"] => println!("{:?}", chaos::run(100_000, 50)),
         _ => {
             eprintln!("{USAGE}");

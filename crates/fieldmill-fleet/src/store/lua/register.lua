@@ -1,5 +1,5 @@
 -- Records documents before they are published. ARGV[4] names the submit, ARGV[5] is 1 when this call is a retry,
--- and a key, revision and digest follow for each. Gives one letter for each; see `Sighting`.
+-- and a key, revision and digest follow for each. Gives one letter for each; see `Registration`.
 local submit, is_retry = tonumber(ARGV[4]), ARGV[5] == '1'
 local letters = {}
 for i = 6, #ARGV, 3 do

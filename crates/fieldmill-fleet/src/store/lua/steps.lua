@@ -1,6 +1,7 @@
 -- The steps of many jobs of one batch. From ARGV[4] on, each is a name, a count and that many arguments.
 -- Gives each step's reply: a verdict, or a list that starts with one.
 local steps = {}
+local NONE = {}
 
 -- A lease is '<crashes> <worker> <claim>', or only '<crashes>' while nobody holds it.
 local function lease_of(key)
@@ -23,20 +24,36 @@ local function use_answer(key)
   end
 end
 
--- Takes a job's lease, unless it has seen too many crashes. Gives the crashes, the checkpoint and any deferred call too.
+-- A long document's answers are in `checkpoints` beside its head, in pieces: under the job's key and 1, 2 and so on.
+local function pieces_of(key)
+  local pieces = {}
+  while true do
+    local piece = redis.call('HGET', checkpoints, key .. (#pieces + 1))
+    if not piece then return pieces end
+    pieces[#pieces + 1] = piece
+  end
+end
+
+local function drop_pieces_after(key, kept)
+  while redis.call('HDEL', checkpoints, key .. (kept + 1)) == 1 do kept = kept + 1 end
+end
+
+-- Takes a job's lease, unless it has seen too many crashes.
+-- Gives the crashes, the checkpoint's head, any deferred call and the checkpoint's pieces too.
 function steps.claim(key, revision, digest, claimant, most_crashes)
-  if not track(key, revision, digest) then return { 'finished', 0, false, false } end
+  if not track(key, revision, digest) then return { 'finished', 0, false, false, NONE } end
   local holder, crashes = lease_of(key)
   if holder ~= '' and holder ~= claimant then
-    if is_alive(string.match(holder, '^%S+')) then return { 'held', crashes, false, false } end
+    if is_alive(string.match(holder, '^%S+')) then return { 'held', crashes, false, false, NONE } end
     crashes = crashes + 1
   end
   if crashes > tonumber(most_crashes) then
     redis.call('HSET', leases, key, crashes)
-    return { 'suspect', crashes, false, false }
+    return { 'suspect', crashes, false, false, NONE }
   end
   redis.call('HSET', leases, key, (crashes == 0 and '0 ' or crashes .. ' ') .. claimant)
-  return { 'claimed', crashes, redis.call('HGET', checkpoints, key), field('orders') and redis.call('HGET', deferred, key) }
+  local head = redis.call('HGET', checkpoints, key)
+  return { 'claimed', crashes, head, field('orders') and redis.call('HGET', deferred, key), head and pieces_of(key) or NONE }
 end
 
 function steps.release(key, holder, new_crashes)
@@ -66,7 +83,8 @@ function steps.reserve(key, holder, worker, call, bound, today, is_deferred)
 end
 
 -- Settles a call (or '') and stores the checkpoint, once however often it is repeated. The ledger's changes follow.
-function steps.save(key, holder, worker, call, bound, checkpoint, uses_answer, ...)
+-- Unless `kept` is '', so many of the checkpoint's pieces stay, and `piece` (or '') follows them.
+function steps.save(key, holder, worker, call, bound, checkpoint, kept, piece, uses_answer, ...)
   local was_open = call ~= '' and redis.call('HDEL', ns .. ':calls:' .. worker, call) == 1
   if was_open then
     count('reserved', 0 - bound)
@@ -91,6 +109,11 @@ function steps.save(key, holder, worker, call, bound, checkpoint, uses_answer, .
   -- A job that has come through a call is not what killed those workers.
   if crashes > 0 and call ~= '' then redis.call('HSET', leases, key, '0 ' .. holder) end
   if uses_answer == '1' then use_answer(key) end
+  if kept ~= '' then
+    if kept ~= '0' and redis.call('HEXISTS', checkpoints, key .. kept) == 0 then return 'incomplete' end
+    drop_pieces_after(key, tonumber(kept))
+    if piece ~= '' then redis.call('HSET', checkpoints, key .. (kept + 1), piece) end
+  end
   return 'saved'
 end
 
@@ -98,14 +121,16 @@ end
 -- Gives the causes in the window too, if too many jobs have failed.
 function steps.finish(key, revision, digest, state, second, cause, window, handle, is_recorded, ...)
   local submit = track(key, revision, digest)
-  if not submit then return { 'repeat' } end
-  if redis.call('HDEL', checkpoints, key) == 0 and is_recorded == '1' then return { 'lost' } end
+  if not submit then return { 'repeat', NONE } end
+  if redis.call('HDEL', checkpoints, key) == 0 and is_recorded == '1' then return { 'lost', NONE } end
+  -- A final checkpoint has no pieces, but a restored result may meet an earlier one.
+  if is_recorded ~= '1' then drop_pieces_after(key, 0) end
   add_to_ledger(COUNTS[state], 1, 'results', 1, 'pending', -1, ...)
   redis.call('HDEL', leases, key)
   redis.call('HSET', jobs, key, struct.pack(RECORD, state, revision, submit, second, digest))
   use_answer(key)
   if handle ~= '' then redis.call('HSET', meta .. ':handles', handle, second) end
-  if cause == '' then return { 'finished' } end
+  if cause == '' then return { 'finished', NONE } end
 
   -- Only failures are listed, each with its place among the results, so a success costs nothing here.
   local failures, most, ordinal = meta .. ':failures', number('maxFailures'), number('results')
@@ -114,9 +139,9 @@ function steps.finish(key, revision, digest, state, second, cause, window, handl
   local oldest = tonumber(string.match(redis.call('LINDEX', failures, 0), '^%d+'))
   local is_window_full = ordinal - number('windowStart') >= tonumber(window)
   if listed > most and oldest > ordinal - window and is_window_full and number('pending') > 0 then
-    return { 'failing', unpack(redis.call('LRANGE', failures, 0, -1)) }
+    return { 'failing', redis.call('LRANGE', failures, 0, -1) }
   end
-  return { 'finished' }
+  return { 'finished', NONE }
 end
 
 -- A cache entry is '=' and a record, or '?' with the batch, holder and key of the job that is working on it.

@@ -1,0 +1,248 @@
+//! Reading a long document in chunks, so that its lists come out exact.
+//!
+//! Each chunk is shown after a context: the headings that it may stand under, and an overlap with the chunk before.
+//! The model is also asked about the context alone. That answer says which items are repeats (`join`), and whether the
+//! context was enough (`overlap`). Nothing here relies on the model to follow an instruction.
+//!
+//! Everything follows from the text and the stored answers, so another process comes to the same state.
+
+pub(crate) mod absent;
+pub(crate) mod cut;
+mod excerpt;
+mod headings;
+mod item;
+mod join;
+mod merge;
+mod overlap;
+mod plan;
+mod record;
+mod repeats;
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::sync::Arc;
+
+pub use excerpt::Excerpt;
+use item::{Path, is_group, items, list_at, lists, members};
+use join::{Joiner, has_hole};
+pub(crate) use merge::Dispute;
+use overlap::{Previous, Width};
+use plan::Plan;
+pub(crate) use record::Merged;
+use serde_json::Value;
+
+use crate::checkpoint::Answer;
+use crate::ground::Locator;
+use crate::schema::shape::Shapes;
+use crate::{CallId, Extractor, ParsedDocument};
+
+pub(crate) struct Chunks<'a> {
+    document: &'a ParsedDocument<'a>,
+    shapes: &'a Shapes,
+    plan: Plan<'a>,
+    answers: HashMap<CallId, Arc<Answer>>,
+    /// Calls about contexts alone, whose chunks have been answered.
+    due_overlaps: VecDeque<CallId>,
+    /// The chunks that are joined, from the first on.
+    joined: Vec<ChunkReading>,
+    lists: BTreeMap<Path, JoinedList>,
+    /// The answer that joining cannot go on without.
+    awaited: Option<CallId>,
+}
+
+/// One chunk, with the model's answers for it and for its context alone.
+struct ChunkReading {
+    excerpt: Excerpt,
+    chunk: Arc<Answer>,
+    context: Option<Arc<Answer>>,
+}
+
+#[derive(Default)]
+struct JoinedList {
+    items: Vec<Value>,
+    /// For each item, the number of the chunk that it began in.
+    origins: Vec<usize>,
+    has_repeats_in_one_answer: bool,
+    /// The cuts at which the join could not be shown to be right, as the first item after each.
+    doubts: Vec<usize>,
+    /// Set once even the widest context has not helped. The list is flagged, so no more is spent on it.
+    is_beyond_repair: bool,
+}
+
+/// The call whose answer is needed first.
+struct Awaited(CallId);
+
+impl ChunkReading {
+    fn before(&self, path: &[String]) -> &[Value] {
+        self.context.as_deref().map_or(&[], |answer| list_at(&answer.output, path))
+    }
+}
+
+impl<'a> Chunks<'a> {
+    /// `open` are the calls that had no answer yet when `answers` were stored.
+    pub fn new<'c>(
+        document: &'a ParsedDocument<'a>,
+        extractor: &'a Extractor,
+        answers: &[Arc<Answer>],
+        open: impl Iterator<Item = &'c CallId>,
+    ) -> Self {
+        let mut chunks = Self {
+            document,
+            shapes: extractor.shapes(),
+            plan: Plan::new(document, extractor.may_have_lists()),
+            answers: HashMap::new(),
+            due_overlaps: VecDeque::new(),
+            joined: Vec::new(),
+            lists: BTreeMap::new(),
+            awaited: None,
+        };
+        for answer in answers {
+            chunks.add(answer.clone());
+        }
+        for call in open {
+            if let CallId::Chunk(excerpt) = call {
+                chunks.plan.restore(excerpt);
+            }
+        }
+        chunks
+    }
+
+    pub fn add(&mut self, answer: Arc<Answer>) {
+        if let CallId::Chunk(excerpt) = &answer.call {
+            self.plan.restore(excerpt);
+            if self.needs_context_answer(excerpt, &answer) {
+                self.due_overlaps.push_back(CallId::Overlap(excerpt.clone()));
+            }
+        }
+        self.awaited.take_if(|awaited| *awaited == answer.call);
+        self.answers.insert(answer.call.clone(), answer);
+        self.join_what_is_answered();
+    }
+
+    /// The next call to make that `is_open` does not know. A new chunk takes about `size` bytes.
+    pub fn next_call(&mut self, size: usize, is_open: impl Fn(&CallId) -> bool) -> Option<CallId> {
+        if let Some(awaited) = self.awaited.as_ref().filter(|awaited| !is_open(awaited)) {
+            return Some(awaited.clone());
+        }
+        while let Some(call) = self.due_overlaps.pop_front() {
+            if !self.answers.contains_key(&call) && !is_open(&call) {
+                return Some(call);
+            }
+        }
+        self.plan.cut_next(size).map(CallId::Chunk)
+    }
+
+    /// Whether the record cannot do without this call's answer. The other calls only check or mend a join.
+    pub fn is_essential(&self, call: &CallId) -> bool {
+        match call {
+            CallId::Chunk(excerpt) => self.plan.starting_at(excerpt.start) == Some(excerpt),
+            CallId::Whole | CallId::Disputes => true,
+            CallId::Overlap(_) | CallId::Repeats => false,
+        }
+    }
+
+    /// Gives up a chunk that was too large, so that its text is cut again.
+    pub fn remove(&mut self, chunk: &Excerpt) {
+        self.plan.remove(chunk);
+        self.awaited.take_if(|awaited| matches!(awaited, CallId::Chunk(excerpt) if excerpt == chunk));
+    }
+
+    fn joined_to(&self) -> usize {
+        self.joined.last().map_or(0, |last| last.excerpt.end)
+    }
+
+    /// Without items in a chunk's answer there is nothing to take off it.
+    fn needs_context_answer(&self, excerpt: &Excerpt, chunk: &Answer) -> bool {
+        lists(self.shapes, &chunk.output).iter().any(|(_, items)| !items.is_empty())
+            && !excerpt.context(&self.document.text).trim().is_empty()
+    }
+
+    fn answer(&self, call: CallId) -> Result<Arc<Answer>, Awaited> {
+        self.answers.get(&call).cloned().ok_or(Awaited(call))
+    }
+
+    fn join_what_is_answered(&mut self) {
+        while self.awaited.is_none()
+            && let Some(excerpt) = self.plan.starting_at(self.joined_to())
+        {
+            match self.best_reading(excerpt) {
+                Ok((reading, unseen)) => self.join(reading, &unseen),
+                Err(Awaited(call)) => self.awaited = Some(call),
+            }
+        }
+    }
+
+    /// The chunk's answers with a context that is wide enough, and the lists for which none was.
+    fn best_reading(&self, excerpt: &Excerpt) -> Result<(ChunkReading, Vec<Path>), Awaited> {
+        let chunk = self.answer(CallId::Chunk(excerpt.clone()))?;
+        let mut reading = ChunkReading { excerpt: excerpt.clone(), chunk, context: None };
+        if self.needs_context_answer(excerpt, &reading.chunk) {
+            reading.context = Some(self.answer(CallId::Overlap(excerpt.clone()))?);
+        }
+        let Some(last) = self.joined.last() else { return Ok((reading, Vec::new())) };
+
+        // A list to which the last chunk added nothing has ended.
+        let mut unseen = lists(self.shapes, &last.chunk.output);
+        unseen.retain(|(path, list)| *list != last.before(path));
+        if !last.excerpt.scans(self.document).is_empty() {
+            // No context can show a scan. A row ends with its page, but a group of rows need not.
+            unseen.retain(|(_, list)| list.last().is_some_and(has_rows));
+            return Ok((reading, unseen.into_iter().map(|(path, _)| path).collect()));
+        }
+        let previous = Previous::new(&self.document.text, &last.excerpt);
+        unseen.retain(|(path, list)| !previous.is_seen(list, reading.before(path), excerpt));
+
+        for width in [Width::LastItem, Width::WholeChunk] {
+            let repairable = unseen.iter().filter(|(path, _)| !self.lists[path].is_beyond_repair);
+            let repairable: Vec<&[Value]> = repairable.map(|(_, list)| *list).collect();
+            if repairable.is_empty() {
+                break;
+            }
+            let wider = previous.widen(&reading.excerpt, &repairable, width);
+            // The context alone is cheap, and shows whether the chunk is worth reading again.
+            let context = self.answer(CallId::Overlap(wider.clone()))?;
+            let mut still_unseen = unseen.clone();
+            still_unseen.retain(|(path, list)| !previous.is_seen(list, list_at(&context.output, path), &wider));
+            if still_unseen.len() < unseen.len() {
+                let chunk = self.answer(CallId::Chunk(wider.clone()))?;
+                if !chunk.is_missing {
+                    reading = ChunkReading { excerpt: wider, chunk, context: Some(context) };
+                    unseen = still_unseen;
+                }
+            }
+        }
+        Ok((reading, unseen.into_iter().map(|(path, _)| path).collect()))
+    }
+
+    fn join(&mut self, reading: ChunkReading, unseen: &[Path]) {
+        for path in unseen {
+            let list = self.lists.entry(path.clone()).or_default();
+            list.is_beyond_repair = true;
+            list.doubts.push(list.items.len());
+        }
+        let text = &*self.document.text;
+        let context = reading.excerpt.context(text);
+        let context = Locator::new(&context);
+        let unbroken = Locator::new(&text[reading.excerpt.overlap..reading.excerpt.end]);
+        let lacks_context_answer = reading.context.as_ref().is_some_and(|answer| answer.is_missing);
+        for (path, after) in lists(self.shapes, &reading.chunk.output) {
+            let before = reading.before(&path);
+            let list = self.lists.entry(path).or_default();
+            let first_new = list.items.len();
+            let mut joiner = Joiner::new(&context);
+            joiner.join(&mut list.items, before, after);
+            list.origins.resize(list.items.len(), self.joined.len());
+            list.has_repeats_in_one_answer = list.has_repeats_in_one_answer || !repeats::find(after).is_empty();
+            let is_unchecked = lacks_context_answer && !after.is_empty();
+            let is_doubtful = !joiner.is_exact || is_unchecked || has_hole(before, after, &context, &unbroken);
+            if is_doubtful && list.doubts.last() != Some(&first_new) {
+                list.doubts.push(first_new);
+            }
+        }
+        self.joined.push(reading);
+    }
+}
+
+/// Whether the item has a list of records.
+fn has_rows(item: &Value) -> bool {
+    is_group(item) && members(item).into_iter().flat_map(items).any(Value::is_object)
+}

@@ -1,0 +1,118 @@
+//! The record of a long document, once all of its chunks are joined.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::item::{Path, list_at};
+use super::merge::{Dispute, evidence, merge};
+use super::repeats::{Repeats, fold};
+use super::{Chunks, Excerpt, absent};
+use crate::extractor::dispute_key;
+use crate::json::pointer;
+use crate::{CallId, Conflict, Flag, FlagKind, Repair};
+
+/// A flag names this many of a list's doubtful cuts.
+const NAMED_DOUBTS: usize = 10;
+
+/// The chunks' answers as one record, which may still have disputes.
+pub(crate) struct Merged {
+    pub output: Value,
+    pub disputes: Vec<Dispute>,
+    /// What the model reads to settle the disputes.
+    pub evidence: String,
+    /// The items that were kept once, although several chunks gave them.
+    pub conflicts: Vec<Conflict>,
+    pub flags: Vec<Flag>,
+    pub repairs: Vec<Repair>,
+    pub chunks: usize,
+}
+
+impl Chunks<'_> {
+    pub fn is_joined(&self) -> bool {
+        self.joined_to() == self.document.text.len()
+    }
+
+    /// Whether the model has yet to be asked about items that several chunks gave.
+    pub fn has_open_repeats(&self) -> bool {
+        !self.answers.contains_key(&CallId::Repeats)
+            && self.lists.iter().any(|(path, list)| !self.is_set(path) && !list.repeats_to_ask().is_empty())
+    }
+
+    /// What the model reads for [`CallId::Repeats`].
+    pub fn repeated_passages(&self) -> String {
+        let mut passages = String::new();
+        for (path, list) in self.lists.iter().filter(|(path, _)| !self.is_set(path)) {
+            list.write_passages(&mut passages, &dispute_key(path), &self.document.text, &self.excerpts());
+        }
+        passages
+    }
+
+    pub fn merge(&self) -> Merged {
+        let mut lists = BTreeMap::new();
+        let mut conflicts = Vec::new();
+        let mut flags = Vec::new();
+        let verdicts = self.answers.get(&CallId::Repeats).map_or(&Value::Null, |answer| &answer.output);
+        for (path, list) in &self.lists {
+            let mut items = list.items.clone();
+            let flag = |message: String| Flag::at(FlagKind::Merge, pointer(path), message);
+            if self.is_set(path) {
+                let mut seen = std::collections::HashSet::new();
+                items.retain(|item| seen.insert(crate::json::canonical(item.clone())));
+            } else {
+                match list.judge_repeats(list_at(verdicts, path)) {
+                    Repeats::HappenedAgain => {}
+                    Repeats::NamedAgain => conflicts.push(Conflict { path: pointer(path), values: fold(&mut items) }),
+                    Repeats::Unclear => flags.push(flag(
+                        "several chunks gave the same items, and all were kept; `uniqueItems` keeps each once".into(),
+                    )),
+                }
+            }
+            if !list.doubts.is_empty() {
+                flags.push(flag(doubt_message(&list.doubts)));
+            }
+            lists.insert(path.clone(), items);
+        }
+
+        let outputs: Vec<&Value> = self.joined.iter().map(|reading| &reading.chunk.output).collect();
+        let (mut output, disputes) = merge(&outputs, lists);
+        absent::fill(self.shapes, &self.shapes.root, &mut output);
+        let evidence = evidence(&disputes, &self.document.text, &self.excerpts());
+        Merged { output, disputes, evidence, conflicts, flags, repairs: self.repairs(), chunks: self.joined.len() }
+    }
+
+    fn excerpts(&self) -> Vec<&Excerpt> {
+        self.joined.iter().map(|reading| &reading.excerpt).collect()
+    }
+
+    /// Whether the schema says that the list at `path` has each item once.
+    fn is_set(&self, path: &Path) -> bool {
+        let member = |shape, key: &String| self.shapes.sole(shape)?.kind.member(key);
+        let shape = path.iter().try_fold(&self.shapes.root, member).and_then(|shape| self.shapes.sole(shape));
+        shape.is_some_and(|shape| shape.constraints.get("uniqueItems") == Some(&Value::Bool(true)))
+    }
+
+    /// Each kind once. A path within a chunk's list is not the path in the joined one, so none is kept.
+    fn repairs(&self) -> Vec<Repair> {
+        let mut repairs = Vec::new();
+        for repair in self.joined.iter().flat_map(|reading| &reading.chunk.repairs) {
+            let repair = Repair { kind: repair.kind, path: String::new() };
+            if !repairs.contains(&repair) {
+                repairs.push(repair);
+            }
+        }
+        repairs
+    }
+}
+
+fn doubt_message(doubts: &[usize]) -> String {
+    let mut places: Vec<String> = doubts.iter().take(NAMED_DOUBTS).map(usize::to_string).collect();
+    if doubts.len() > NAMED_DOUBTS {
+        places.push(format!("and {} more", doubts.len() - NAMED_DOUBTS));
+    }
+    format!(
+        "the model's answers do not fit together where the document was cut, so items may be missing, repeated or \
+         incomplete from index {}",
+        places.join(", ")
+    )
+}

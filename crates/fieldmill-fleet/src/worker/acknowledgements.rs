@@ -1,0 +1,116 @@
+//! Settling one channel's deliveries. Acknowledging a run of them at once is one write to a quorum queue's log.
+
+use std::collections::BTreeSet;
+
+use lapin::Channel;
+use lapin::options::{BasicAckOptions, BasicNackOptions};
+use tokio::sync::mpsc;
+
+type Tag = u64;
+
+enum Notice {
+    Delivered(Tag),
+    Done(Tag),
+    HandedBack(Tag),
+}
+
+#[derive(Clone)]
+pub(super) struct Acknowledgements(mpsc::UnboundedSender<Notice>);
+
+/// One delivery that is still the broker's to take back. Dropping it hands it back.
+pub(super) struct AckGuard {
+    acknowledgements: Acknowledgements,
+    tag: Tag,
+    is_done: bool,
+}
+
+impl Acknowledgements {
+    /// The future ends once every guard is settled and no more can be made.
+    pub fn new(channel: Channel) -> (Self, impl Future<Output = ()>) {
+        let (sender, mut notices) = mpsc::unbounded_channel();
+        let settle = async move {
+            let (mut open, mut group) = (BTreeSet::new(), Vec::new());
+            while notices.recv_many(&mut group, 1024).await > 0 {
+                let (handed_back, acks) = plan(&mut open, group.drain(..));
+                // If the channel is gone, the broker has taken its messages back already.
+                for tag in handed_back {
+                    let _ = channel.basic_nack(tag, BasicNackOptions { requeue: true, multiple: false }).await;
+                }
+                let acks = acks.into_iter().map(|(tag, multiple)| channel.basic_ack(tag, BasicAckOptions { multiple }));
+                futures_util::future::join_all(acks).await;
+            }
+        };
+        (Self(sender), settle)
+    }
+
+    /// Call this for each delivery, in the order of arrival.
+    pub fn open(&self, tag: Tag) -> AckGuard {
+        let _ = self.0.send(Notice::Delivered(tag));
+        AckGuard { acknowledgements: self.clone(), tag, is_done: false }
+    }
+}
+
+impl AckGuard {
+    pub fn acknowledge(mut self) {
+        self.is_done = true;
+    }
+}
+
+impl Drop for AckGuard {
+    fn drop(&mut self) {
+        let _ = self.acknowledgements.0.send(if self.is_done {
+            Notice::Done(self.tag)
+        } else {
+            Notice::HandedBack(self.tag)
+        });
+    }
+}
+
+/// The tags to hand back first, then those to acknowledge, each with whether it covers all before it.
+fn plan(open: &mut BTreeSet<Tag>, notices: impl Iterator<Item = Notice>) -> (Vec<Tag>, Vec<(Tag, bool)>) {
+    let (mut handed_back, mut done) = (Vec::new(), Vec::new());
+    for notice in notices {
+        match notice {
+            Notice::Delivered(tag) => _ = open.insert(tag),
+            Notice::Done(tag) => done.extend(open.take(&tag)),
+            Notice::HandedBack(tag) => handed_back.extend(open.take(&tag)),
+        }
+    }
+    let oldest_open = open.first().copied().unwrap_or(Tag::MAX);
+    let run = done.extract_if(.., |tag| *tag < oldest_open).max();
+    (handed_back, run.map(|tag| (tag, true)).into_iter().chain(done.into_iter().map(|tag| (tag, false))).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_broker_is_told_of_exactly_the_finished_deliveries() {
+        let mut rng = fastrand::Rng::with_seed(3);
+        let (mut open, mut working, mut at_broker, mut next) = (BTreeSet::new(), Vec::new(), BTreeSet::new(), 1);
+        for _ in 0..2000 {
+            let (mut notices, mut finished) = (Vec::new(), BTreeSet::new());
+            for _ in 0..rng.usize(..12) {
+                if working.len() < rng.usize(1..6) {
+                    notices.push(Notice::Delivered(next));
+                    working.push(next);
+                    at_broker.insert(next);
+                    next += 1;
+                    continue;
+                }
+                let (tag, is_done) = (working.swap_remove(rng.usize(..working.len())), rng.u8(..5) > 0);
+                finished.extend(is_done.then_some(tag));
+                notices.push(if is_done { Notice::Done(tag) } else { Notice::HandedBack(tag) });
+            }
+            let (handed_back, acks) = plan(&mut open, notices.into_iter());
+            assert!(handed_back.iter().all(|tag| at_broker.remove(tag)));
+            let mut acknowledged = BTreeSet::new();
+            for (tag, multiple) in acks {
+                assert!(at_broker.contains(&tag));
+                acknowledged.extend(at_broker.extract_if(..=tag, |open| multiple || *open == tag));
+            }
+            assert_eq!(acknowledged, finished);
+        }
+    }
+}
