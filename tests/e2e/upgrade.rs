@@ -58,6 +58,6 @@ fn batches_go_on_from_their_queues_checkpoints_answers_and_journal() {
     assert!(spent_before > 0 && cost() == spent_before + bill.nanos(), "{spent_before} {} {bill:?}", cost());
 
     project.fake.behave(ledger::read);
-    project.run("dlq replay direct").exits(0);
+    project.run("dlq replay --batch direct").exits(0);
     project.status_when("direct", |status| status["succeeded"] == 5);
 }

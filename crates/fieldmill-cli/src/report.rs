@@ -49,7 +49,9 @@ fn counts<const N: usize>(parts: [(u64, &str, bool); N]) -> String {
 /// `afresh` says how to start again, for when nothing was new.
 pub fn intake(intake: &InputCounts, afresh: &str) {
     let InputCounts { new, done, queued, repeated, conflicts, bad_rows, ref examples } = *intake;
-    examples.iter().for_each(say);
+    for item in examples.iter() {
+        say(item);
+    }
     say(format_args!(
         "Jobs: {}.",
         counts([
@@ -102,7 +104,8 @@ pub fn rate(per_second: f64) -> String {
 
 /// The closing summary.
 pub fn summary(results: &Tally, spent: &Usage, elapsed: Duration) {
-    let (finished, seconds) = (results.finished(), elapsed.as_secs_f64());
+    let finished = results.finished();
+    let seconds = elapsed.as_secs_f64();
     say(format_args!(
         "Finished {} in {seconds:.1} s: {}. Used {}.",
         HumanCount(finished),

@@ -27,7 +27,8 @@ impl Rows {
         progress.count_with(move || counted.count(left));
 
         let (sender, items) = mpsc::channel(READ_AHEAD_ROWS);
-        let (room, runtime) = (std::sync::Arc::new(Semaphore::new(READ_AHEAD_KIB)), tokio::runtime::Handle::current());
+        let room = std::sync::Arc::new(Semaphore::new(READ_AHEAD_KIB));
+        let runtime = tokio::runtime::Handle::current();
         std::thread::spawn(move || {
             let read = input.read(|row| {
                 let kib = (row.size() / 1024).min(READ_AHEAD_KIB) as u32;

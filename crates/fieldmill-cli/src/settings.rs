@@ -109,7 +109,8 @@ impl Settings {
     }
 
     pub fn engine_options(&self) -> EngineOptions {
-        let (concurrency, sources) = (self.worker.concurrency.get().into(), self.sources.clone());
+        let concurrency = self.worker.concurrency.get().into();
+        let sources = self.sources.clone();
         EngineOptions { concurrency, sources, data_dir: self.data.dir.clone(), ..EngineOptions::default() }
     }
 

@@ -10,7 +10,8 @@ use crate::report::say;
 
 /// The first signal cancels the token, and a second Ctrl-C ends the process at once.
 pub fn stop_token() -> io::Result<CancellationToken> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let token = CancellationToken::new();
     let stop = token.clone();
     tokio::spawn(async move {

@@ -1,7 +1,6 @@
 //! What became of a job.
 
-use std::collections::BTreeMap;
-use std::fmt;
+use crate::{Details, ErrorTag, Failure, Status};
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -11,126 +10,10 @@ use serde_json::Value;
 
 use crate::json::{is_default, present};
 use crate::{
-    BatchName, Checkpoint, Chunk, Digest, ExactJson, ExtractorRef, FieldSource, Flag, OutputHandle, Refusal, Repair,
-    Span, Subject, Usage, Verdict,
+    BatchName, Checkpoint, Digest, ExactJson, ExtractorRef, Flag, OutputHandle, Refusal, Repair, Subject, Usage,
 };
 
 const RESULT_FORMAT: u32 = 1;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Status {
-    Success,
-    Quota,
-    Cancelled,
-    Error,
-    /// Not final: the job can go on from its checkpoint.
-    Paused,
-}
-
-impl Status {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Success => "success",
-            Self::Quota => "quota",
-            Self::Cancelled => "cancelled",
-            Self::Error => "error",
-            Self::Paused => "paused",
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-pub enum ErrorTag {
-    /// The row or message could not be read, or its input breaks `inputSchema`.
-    InputValidationError,
-    /// No reply could be read as a record that fits the schema.
-    OutputValidationError,
-    QuotaExceededError,
-    CancelledError,
-    /// The provider will not serve this job.
-    ModelError,
-    /// The model or the provider's filter declined the document.
-    RefusalError,
-    /// The document does not fit the model's context or its token limit.
-    DocumentTooLargeError,
-    /// The page, object or tab could not be had.
-    FetchError,
-    /// The file is damaged, or not of a kind that can be read.
-    DocumentError,
-    IdConflictError,
-    /// The job's extractor is missing, unknown or invalid.
-    ExtractorError,
-    /// Workers kept dying while they held this job alone.
-    WorkerCrashError,
-    PausedError,
-}
-
-impl fmt::Display for ErrorTag {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, thiserror::Error)]
-#[error("{tag}: {message}")]
-pub struct Failure {
-    pub tag: ErrorTag,
-    pub message: String,
-}
-
-impl Failure {
-    pub fn new(tag: ErrorTag, message: impl Into<String>) -> Self {
-        Self { tag, message: message.into() }
-    }
-
-    pub(crate) fn status(&self) -> Status {
-        match self.tag {
-            ErrorTag::QuotaExceededError => Status::Quota,
-            ErrorTag::CancelledError => Status::Cancelled,
-            ErrorTag::PausedError => Status::Paused,
-            _ => Status::Error,
-        }
-    }
-}
-
-/// What is known of a record beside its values. Paths are JSON Pointers into the output.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Details {
-    /// In `semantic` mode, in place of `output`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub chunk: Option<Chunk>,
-    /// Where each field of a page's record came from.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub sources: BTreeMap<String, FieldSource>,
-    /// The values that should have been copied from the document, and are not in its text.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub ungrounded: Vec<String>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub spans: BTreeMap<String, Span>,
-    /// The attachments that the model did not get.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub unread: Vec<String>,
-    /// How many chunks a long document was read in.
-    #[serde(skip_serializing_if = "is_default")]
-    pub parts: usize,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub conflicts: Vec<Conflict>,
-    /// The record is from the cache.
-    #[serde(skip_serializing_if = "is_default")]
-    pub cached: bool,
-    /// What the model read.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub text: Option<String>,
-}
-
-/// The different values that a document's chunks gave for one place, which the model then settled.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Conflict {
-    pub path: String,
-    pub values: Vec<Value>,
-}
 
 /// A row of an export, or a message on the results exchange.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -275,6 +158,27 @@ impl JobResult {
             (Some(output), _) => T::deserialize(output).map_err(|error| mismatch(error.to_string())),
             (None, Some(failure)) => Err(failure.clone()),
             (None, None) => Err(mismatch("the result has no output".into())),
+        }
+    }
+}
+
+/// Which count a result goes under.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Succeeded,
+    /// The default value stood in for a record.
+    Defaulted,
+    Failed,
+    Cancelled,
+}
+
+impl Verdict {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Succeeded => "succeeded",
+            Self::Defaulted => "defaulted",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
         }
     }
 }

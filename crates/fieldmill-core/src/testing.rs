@@ -77,7 +77,9 @@ pub fn typed_record(rng: &mut Rng, depth: u32) -> (Value, Value) {
             value = if rng.bool() { Value::Null } else { value };
         }
         properties.insert(name.to_owned(), schema);
-        required.extend(is_required.then_some(name));
+        if is_required {
+            required.push(name);
+        }
         if is_required || rng.u32(..4) > 0 {
             members.insert(name.to_owned(), value);
         }

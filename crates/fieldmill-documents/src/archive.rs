@@ -38,7 +38,8 @@ pub(crate) fn append(reader: &mut Reader, bytes: &[u8]) -> Result<(), Failure> {
     if anydoc::Format::from_bytes(bytes).is_some() {
         return reader.append(Format::Office, bytes);
     }
-    let (mut archive, mut has_any) = (open(bytes)?, false);
+    let mut archive = open(bytes)?;
+    let mut has_any = false;
     for name in names(&archive).iter().filter(|name| !name.split('/').any(is_hidden)) {
         has_any |= reader.append_inner("File", name, |reader| {
             let bytes = member(reader, &mut archive, name)?;

@@ -48,7 +48,9 @@ impl Reader {
             return Err(too_large(format_args!("files may lie {MAX_DEPTH} levels deep in each other")));
         }
         self.write(&format!("\n{label}: {name}\n"))?;
-        let (depth, end, unread) = (self.depth, self.parsed.text.len(), self.parsed.unread.len());
+        let depth = self.depth;
+        let end = self.parsed.text.len();
+        let unread = self.parsed.unread.len();
         self.depth += 1;
         let outcome =
             catch_unwind(AssertUnwindSafe(|| read(self))).unwrap_or_else(|_| Err(damaged("its reader gave up")));

@@ -23,7 +23,8 @@ struct Rows {
 
 impl hayro_ccitt::Decoder for Rows {
     fn push_row(&mut self, changes: &[u32]) {
-        let (start, mut shade) = (self.pixels.len(), u8::MAX);
+        let start = self.pixels.len();
+        let mut shade = u8::MAX;
         for end in changes.iter().chain([&self.width]) {
             self.pixels.resize(start + *end.min(&self.width) as usize, shade);
             shade = !shade;
@@ -72,7 +73,8 @@ fn strips<'a>(file: &'a [u8], tags: &mut Tags<'_>) -> Result<Vec<&'a [u8]>, Erro
 fn colour_scan(file: &[u8], tags: &mut Tags<'_>) -> Result<RgbImage, Error> {
     let (width, height) = tags.dimensions()?;
     let tables = tags.get_tag_u8_vec(Tag::JPEGTables).unwrap_or_default();
-    let (mut page, mut top) = (RgbImage::new(width, height), 0);
+    let mut page = RgbImage::new(width, height);
+    let mut top = 0;
     for strip in strips(file, tags)? {
         let whole = match tables.strip_suffix(b"\xff\xd9").zip(strip.strip_prefix(b"\xff\xd8")) {
             Some((tables, rest)) => [tables, rest].concat(),
@@ -94,7 +96,8 @@ fn fax(file: &[u8], tags: &mut Tags<'_>, compression: u32) -> Result<GrayImage, 
     };
     let is_low_bit_first = number(tags, Tag::FillOrder) == Some(2);
     let strip_rows = number(tags, Tag::RowsPerStrip).unwrap_or(height);
-    let (mut rows, mut rows_left) = (Rows { pixels: Vec::new(), width }, height);
+    let mut rows = Rows { pixels: Vec::new(), width };
+    let mut rows_left = height;
     for strip in strips(file, tags)? {
         if rows_left == 0 {
             break;

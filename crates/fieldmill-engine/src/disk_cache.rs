@@ -30,7 +30,8 @@ impl DiskCache {
     pub async fn get(&self, name: &str) -> Option<String> {
         let path = self.path(name)?;
         let read = move || {
-            let (mut file, mut text) = (File::open(path).ok()?, String::new());
+            let mut file = File::open(path).ok()?;
+            let mut text = String::new();
             (file.metadata().ok()?.modified().ok()? > SystemTime::now())
                 .then(|| file.read_to_string(&mut text).ok())??;
             Some(text)

@@ -152,7 +152,8 @@ impl CallLabels {
 
 /// Counts a finished job. Call it once for each.
 pub fn record_result(result: &JobResult) {
-    let (instruments, extractor) = (&*INSTRUMENTS, extractor_label(result.extractor.as_ref()));
+    let instruments = &*INSTRUMENTS;
+    let extractor = extractor_label(result.extractor.as_ref());
     let labels = [extractor, KeyValue::new("fieldmill.status", result.verdict().as_str())];
     instruments.jobs.add(1, &labels);
     if result.details.cached {

@@ -39,7 +39,8 @@ pub(crate) struct Route {
 
 impl Route {
     pub fn new(endpoint: Arc<Endpoint>, asked: Arc<Extractor>, stage: usize) -> Self {
-        let (model, extractor) = (&endpoint.model, &*asked);
+        let model = &endpoint.model;
+        let extractor = &*asked;
         let native = model.native_framing(extractor).and_then(|framing| {
             let note = |reason: &_| tracing::info!(model = model.key(), "the schema goes in the prompt: {reason}");
             framing.inspect_err(note).ok()

@@ -114,7 +114,8 @@ impl Converter<'_> {
         } else if self.may_guess {
             return self.likeliest_number(text, field.meaning());
         }
-        let (before, after) = (amount.before, amount.after.trim().trim_end_matches('*').trim_end());
+        let before = amount.before;
+        let after = amount.after.trim().trim_end_matches('*').trim_end();
         let is_label = before.strip_suffix(':').is_some_and(|label| !label.contains('(') && field.is_labelled(label));
         let is_accounted_for = (before.is_empty() || is_label) && (after.is_empty() || is_unit_of(after, field));
         if amount.number.sign == Sign::Unclear || !is_accounted_for || self.is_scaled(&amount) {
@@ -244,8 +245,8 @@ fn is_unit_of(after: &str, field: &Wanted<'_>) -> bool {
 
 /// `None` unless `text` is a duration, such as `PT1H5M` or "2 hours". Then its length, if the field names a unit.
 pub(crate) fn duration(text: &str, field: &Wanted<'_>) -> Option<Option<String>> {
-    let (name, description) =
-        (name_words(field.name), name_words(field.shape.description.as_deref().unwrap_or_default()));
+    let name = name_words(field.name);
+    let description = name_words(field.shape.description.as_deref().unwrap_or_default());
     // At the start of a name, "min" is short for "minimum".
     let abbreviation = name.last().filter(|_| name.len() > 1).map(|word| word.trim_end_matches('s'));
     let is_named = |(full, short, _): &(&str, &str, Unit)| {

@@ -59,7 +59,9 @@ impl<'a> Filler<'a> {
         places: Places<'a, 's>,
         pricing: &'s Pricing<'a>,
     ) -> impl Iterator<Item = Given> + 's {
-        let (mut entities, mut meta, mut from_offer) = (places.entities, places.meta, None);
+        let mut entities = places.entities;
+        let mut meta = places.meta;
+        let mut from_offer = None;
         // A currency comes only from where the price does, and the meta tags are an offer of their own.
         if field.meaning() == Meaning::Currency {
             let meta_price = places.in_meta(Meaning::Price).map(|price| amount(&price.into()));

@@ -62,7 +62,8 @@ impl<'a> Graph<'a> {
     pub fn new(markup: &'a Markup<'_>) -> Self {
         let top: Vec<Entity<'a>> =
             markup.items.iter().map(|(source, value)| Entity { source: *source, value }).collect();
-        let (mut by_id, mut open) = (HashMap::new(), top.iter().map(|entity| entity.value).collect::<Vec<_>>());
+        let mut by_id = HashMap::new();
+        let mut open = top.iter().map(|entity| entity.value).collect::<Vec<_>>();
         while let Some(value) = open.pop() {
             let size = |value: &Value| value.as_object().map_or(0, |members| members.len());
             if let Some(id) = value["@id"].as_str() {
@@ -124,7 +125,9 @@ impl<'a> Graph<'a> {
         for entity in &candidates {
             let names = kinds.entry(kind(entity)).or_default();
             let name = self.name(entity.value);
-            names.extend((names.len() < 3 && !name.is_empty() && !names.contains(&name)).then_some(name));
+            if names.len() < 3 && !name.is_empty() && !names.contains(&name) {
+                names.push(name);
+            }
         }
         // Several different items of one type are a list, such as related products, unless one is the page's own.
         let judged = candidates
@@ -138,7 +141,8 @@ impl<'a> Graph<'a> {
             entity.types().next().map(|name| if is_writing(&name) { "article".into() } else { name })
         };
         let is_same_thing = |entity: &Entity<'a>| {
-            let (own, main) = (self.name(entity.value), self.name(best.value));
+            let own = self.name(entity.value);
+            let main = self.name(best.value);
             family(entity) == family(&best)
                 && (own.is_empty() || main.is_empty() || own.contains(&main) || main.contains(&own))
         };
@@ -179,10 +183,11 @@ impl<'a> Graph<'a> {
                 !field.is_universal() && field.paths().any(|path| !self.values(entity.value, path).is_empty())
             });
         let is_bare_page = signs.titles.is_empty() && self.top.len() == 1;
-        let is_possible = match entity.is_furniture() {
-            true => is_asked_for || fits_closely || is_bare_page || (is_titled && coverage == signs.fields.len()),
-            false => true,
-        };
+        let is_possible = !entity.is_furniture()
+            || is_asked_for
+            || fits_closely
+            || is_bare_page
+            || (is_titled && coverage == signs.fields.len());
         let is_own = !has_rivals || is_titled || is_here;
         let is_subject = !entity.is_furniture() && !entity.is_frame();
         (is_possible && is_own && coverage > 0).then_some((

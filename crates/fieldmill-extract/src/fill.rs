@@ -277,8 +277,10 @@ impl<'a> Filler<'a> {
         path: &str,
     ) -> Option<Value> {
         let pricing = if is_list { &Pricing::default() } else { pricing };
-        let (fields, most) = (self.fields(record), if is_list { usize::MAX } else { 1 });
-        let (mut records, abstentions) = (Vec::<Value>::new(), self.abstentions);
+        let fields = self.fields(record);
+        let most = if is_list { usize::MAX } else { 1 };
+        let mut records = Vec::<Value>::new();
+        let abstentions = self.abstentions;
         let mut add = |filler: &mut Self, places: Places<'a, '_>| {
             let path = if is_list { format!("{path}/{}", records.len()) } else { path.to_owned() };
             let record = (records.len() < most).then(|| filler.record(&fields, places, &path));

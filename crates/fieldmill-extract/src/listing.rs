@@ -63,7 +63,9 @@ pub(crate) fn listing<'a>(filler: &mut Filler<'a>, fields: &[Wanted<'a>], scopes
     let mut items = Vec::new();
     for item in best.into_iter().flat_map(|(list, _)| list) {
         let record = fill(filler, fields, item, &format!("/{}", items.len()));
-        items.extend((!record.is_empty()).then_some(Value::Object(record)));
+        if !record.is_empty() {
+            items.push(Value::Object(record));
+        }
     }
     if !may_guess && filler.abstentions > 0 {
         return Draft::default();
@@ -101,7 +103,8 @@ fn fill<'a>(
 }
 
 fn declared_lists<'a>(graph: &Graph<'a>, fields: &[Wanted<'_>], hints: &[String]) -> Vec<Vec<Item<'a>>> {
-    let (mut lists, mut by_type) = (Vec::new(), Vec::<((FieldSource, Option<String>), Vec<Item<'a>>)>::new());
+    let mut lists = Vec::new();
+    let mut by_type = Vec::<((FieldSource, Option<String>), Vec<Item<'a>>)>::new();
     for entity in &graph.top {
         let inner = |path: &str| graph.values(entity.value, path).into_iter().map(|value| Entity { value, ..*entity });
         let is_trail = entity.types().any(|name| name == "breadcrumblist");
@@ -145,7 +148,8 @@ fn declared_lists<'a>(graph: &Graph<'a>, fields: &[Wanted<'_>], hints: &[String]
 
 /// Tables with the same headers are one list.
 fn table_lists<'a>(tables: impl Iterator<Item = Node<'a>>, scopes: &[Node<'a>]) -> Vec<Vec<Item<'a>>> {
-    let (mut places, mut lists) = (HashMap::new(), Vec::<Vec<Item<'a>>>::new());
+    let mut places = HashMap::new();
+    let mut lists = Vec::<Vec<Item<'a>>>::new();
     for rows in tables.flat_map(table::readings) {
         let headers: Vec<Rc<str>> =
             rows.iter().take(1).flat_map(|row| &row.cells).map(|(header, _)| header.clone()).collect();
@@ -204,7 +208,9 @@ fn card_lists<'a>(scopes: &[Node<'a>]) -> Vec<Vec<Item<'a>>> {
         groups.entry((kind(node), kind(parent), place)).or_default().push(node);
     }
     let mut groups: Vec<Vec<Node<'a>>> = groups.into_values().collect();
-    groups.iter_mut().for_each(|cards| cards.retain(|card| !is_in_frame(*card, scopes)));
+    for cards in groups.iter_mut() {
+        cards.retain(|card| !is_in_frame(*card, scopes));
+    }
     groups.retain(|cards| {
         cards.len() > 1 || cards.first().is_some_and(|card| has_any!(card.naming(), "card product item result"))
     });

@@ -31,7 +31,8 @@ impl<'a> Markup<'a> {
     pub fn of(scope: Node<'a>) -> Self {
         let mut markup = Self::default();
         let mut reader = ItemReader { scope, ids: None, room: MAX_ITEM_BYTES };
-        let (mut has_microdata, mut has_rdfa) = (false, false);
+        let mut has_microdata = false;
+        let mut has_rdfa = false;
         for node in scope.all() {
             for (name, _) in node.attrs() {
                 has_microdata |= name == MICRODATA.3;
@@ -103,7 +104,8 @@ fn json_ld(block: &str) -> Vec<Value> {
         let bare = if bare.contains('"') { bare } else { super::convert::unescape(&bare) };
         strictly(&bare.replace(|c: char| c.is_control(), " ")).or_else(|| Some(vec![read_sloppy_json(&bare)?]))
     });
-    let (mut open, mut items) = (values.unwrap_or_default(), Vec::new());
+    let mut open = values.unwrap_or_default();
+    let mut items = Vec::new();
     while let Some(mut value) = open.pop() {
         open.extend(value.as_object_mut().and_then(|item| item.shift_remove("@graph")));
         match value {
@@ -126,7 +128,9 @@ impl<'a> ItemReader<'a> {
     fn item(&mut self, node: Node<'a>, syntax: Syntax, depth: u32) -> Map<String, Value> {
         let mut item = Map::new();
         let types = node.attr(syntax.2).into_iter().flat_map(str::split_whitespace);
-        types.for_each(|name| add(&mut item, "@type", name.into()));
+        for name in types {
+            add(&mut item, "@type", name.into());
+        }
         item.extend(node.attr("itemid").or(node.attr("resource")).map(|id| ("@id".into(), id.into())));
         let mut open: Vec<Node<'a>> = node.children().collect();
         for id in node.attr("itemref").into_iter().flat_map(str::split_whitespace) {

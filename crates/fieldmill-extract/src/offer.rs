@@ -59,7 +59,8 @@ impl<'a> Pricing<'a> {
         let Some(first) = all.first() else { return Self { passed_over, ..Self::default() } };
         // A page may describe its product twice, and give two prices. One that is written for people is not compared.
         let contradicts = |offer: &&Offer<'a>| {
-            let (own, other) = (amount(offer.price), amount(first.price));
+            let own = amount(offer.price);
+            let other = amount(first.price);
             own != other && plain_decimal(&own).is_some() && plain_decimal(&other).is_some()
         };
         let chosen = match guess {
@@ -72,7 +73,8 @@ impl<'a> Pricing<'a> {
             }
             _ => first,
         };
-        let (price, own_currency) = (amount(chosen.price), chosen.currency);
+        let price = amount(chosen.price);
+        let own_currency = chosen.currency;
         let is_same = |offer: &Offer<'a>| {
             amount(offer.price) == price && offer.currency.zip(own_currency).is_none_or(|(one, other)| one == other)
         };
@@ -135,7 +137,8 @@ impl<'a> Offers<'a> {
             self.unasked.push(item);
             return;
         }
-        let (exact, lowest) = (graph.values(item, "price"), first(item, "lowPrice"));
+        let exact = graph.values(item, "price");
+        let lowest = first(item, "lowPrice");
         let is_partial =
             ["referenceQuantity", "billingDuration", "priceComponentType"].iter().any(|key| first(item, key).is_some());
         let known = self.open.len();

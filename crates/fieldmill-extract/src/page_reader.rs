@@ -80,7 +80,8 @@ impl<'a> Reader<'a> {
     }
 
     fn find(&self, schema: &'a Schema, whole: &Markup<'_>) -> Draft {
-        let (shapes, page) = (schema.shapes(), self.region.node.page);
+        let shapes = schema.shapes();
+        let page = self.region.node.page;
         let phrases = [self.options.instruction.as_deref(), schema.source()["title"].as_str()];
         let hints: Vec<String> = phrases.into_iter().flatten().flat_map(name_words).collect();
         let converter = Converter::new(page, shapes, whole, self.strategy.guesses);
@@ -104,7 +105,9 @@ impl<'a> Reader<'a> {
                 let address = page.base.as_ref().map(url::Url::as_str);
                 let entities =
                     self.graph.main(&Signs { titles: self.titles(), address, hints: &hints, fields: &fields });
-                let (node, meta, region) = (Some(self.region.node), Some(self.markup), Some(self.region));
+                let node = Some(self.region.node);
+                let meta = Some(self.markup);
+                let region = Some(self.region);
                 let output =
                     filler.record(&fields, Places { node, entities: &entities, meta, region, ..Places::default() }, "");
                 Draft { output: output.into(), sources: std::mem::take(&mut filler.sources) }

@@ -34,7 +34,8 @@ pub(crate) fn cut_to_query<'a>(parsed: ParsedDocument<'a>, options: &PageOptions
     if !parsed.scans.is_empty() || parsed.text.chars().count() <= options.max_chars() {
         return parsed;
     }
-    let (mut best, mut room) = (rank(&parsed.text, query), options.max_chars());
+    let mut best = rank(&parsed.text, query);
+    let mut room = options.max_chars();
     let fitting = best.iter().take_while(|passage| {
         let has_room = room > 0;
         room = room.saturating_sub(passage.text.chars().count() + passage.heading.chars().count());
@@ -61,8 +62,9 @@ pub(crate) fn passages_of(markdown: &str, options: &PageOptions) -> Chunk {
     let redactions = SECRET.find_iter(&matching).count();
     let matching = SECRET.replace_all(&matching, "$1=[redacted]");
 
-    let (start, max_chars, total) =
-        (options.start_from_char.unwrap_or(0), options.max_chars(), matching.chars().count());
+    let start = options.start_from_char.unwrap_or(0);
+    let max_chars = options.max_chars();
+    let total = matching.chars().count();
     let text: String = matching.chars().skip(start).take(max_chars).collect();
     Chunk {
         chunk_index: start / max_chars,
@@ -86,12 +88,12 @@ fn is_known(passage: &[String], known: &[Vec<String>]) -> bool {
 }
 
 fn join(passages: &[Passage<'_>]) -> String {
-    let (mut blocks, mut last_heading) = (Vec::new(), "");
+    let mut blocks = Vec::new();
+    let mut last_heading = "";
     for Passage { heading, text, .. } in passages {
-        blocks.extend(
-            (std::mem::replace(&mut last_heading, heading) != *heading && !heading.is_empty() && heading != text)
-                .then_some(*heading),
-        );
+        if std::mem::replace(&mut last_heading, heading) != *heading && !heading.is_empty() && heading != text {
+            blocks.push(*heading);
+        }
         blocks.push(text);
     }
     blocks.join("\n\n")
@@ -116,7 +118,8 @@ fn is_match(term: &str, word: &str) -> bool {
 }
 
 fn passages(text: &str) -> Vec<Passage<'_>> {
-    let (mut passages, mut heading) = (Vec::<Passage<'_>>::new(), "");
+    let mut passages = Vec::<Passage<'_>>::new();
+    let mut heading = "";
     for mut block in text.split("\n\n").map(str::trim).filter(|block| !block.is_empty()) {
         // A heading stands alone only if nothing comes under it.
         passages.pop_if(|last| last.text == last.heading && !block.starts_with('#'));
@@ -148,7 +151,8 @@ fn rank<'a>(text: &'a str, query: &str) -> Vec<Passage<'a>> {
         wanted.iter().map(|term| words.iter().filter(|word| is_match(term, word)).count() as f64).collect::<Vec<_>>()
     };
     let counts: Vec<Vec<f64>> = passages.iter().map(count).collect();
-    let (total, usual_length) = (passages.len() as f64, text.len() as f64 / passages.len() as f64);
+    let total = passages.len() as f64;
+    let usual_length = text.len() as f64 / passages.len() as f64;
     for term in 0..wanted.len() {
         let holders = counts.iter().filter(|counts| counts[term] > 0.0).count() as f64;
         let rarity = (1.0 + (total - holders + 0.5) / (holders + 0.5)).ln();

@@ -71,7 +71,9 @@ pub(crate) fn readings(table: Node<'_>) -> Vec<Vec<Row<'_>>> {
             top.iter().nth_back(1).and_then(|(_, cells)| *cells.get(column)?).filter(|group| group.index != own.index);
         let has_twin = || lowest.iter().any(|(_, other)| other.index != own.index && other.text() == own.text());
         headers.extend(group.map(|group| (format!("{} {}", group.text(), own.text()).into(), column)));
-        headers.extend((group.is_none() || !has_twin()).then(|| (own.text().into(), column)));
+        if group.is_none() || !has_twin() {
+            headers.push((own.text().into(), column));
+        }
     }
     let by_row = data().map(|(node, cells)| Row {
         node: *node,
@@ -87,7 +89,8 @@ pub(crate) fn readings(table: Node<'_>) -> Vec<Vec<Row<'_>>> {
 
 /// The rows that a selector picked, where their table has a header, by their indexes. A header itself has no cells.
 pub(crate) fn picked_rows<'a>(picked: &[Node<'a>]) -> HashMap<usize, Row<'a>> {
-    let (mut found, mut seen) = (HashMap::new(), HashSet::new());
+    let mut found = HashMap::new();
+    let mut seen = HashSet::new();
     let tables = picked
         .iter()
         .filter(|node| node.is("tr"))

@@ -216,8 +216,8 @@ impl<'a> Wanted<'a> {
 
     /// The words that may name its unit: the last of a name such as `price_usd`, and the one after "in" in its description.
     pub fn unit_words(&self) -> Vec<String> {
-        let (name, description) =
-            (name_words(self.name), name_words(self.shape.description.as_deref().unwrap_or_default()));
+        let name = name_words(self.name);
+        let description = name_words(self.shape.description.as_deref().unwrap_or_default());
         let described = description.windows(2).filter(|pair| pair[0] == "in").map(|pair| &pair[1]);
         name.iter().skip(1).last().into_iter().chain(described).cloned().collect()
     }

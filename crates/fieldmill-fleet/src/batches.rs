@@ -170,7 +170,8 @@ impl Fleet {
         if_missing: IfMissing,
         edit: &(impl Fn(&mut Control) -> Result<()> + Sync),
     ) -> Result<Option<(Option<Control>, Control)>> {
-        let (before, now) = (self.find_status(batch).await?.map(|status| status.control), Timestamp::now());
+        let before = self.find_status(batch).await?.map(|status| status.control);
+        let now = Timestamp::now();
         let mut after = match (&before, if_missing) {
             (Some(control), _) => control.clone(),
             (None, IfMissing::Create) => Control::new(batch.clone(), now),
@@ -208,7 +209,8 @@ impl Fleet {
         let routing_key = format!("{batch}.{}", kind.name()).into();
         let event =
             Event { kind, id: job_id.map(str::to_owned), batch: batch.clone(), ts: Timestamp::now().as_millisecond() };
-        let (exchange, body) = (self.broker.names.events.clone(), to_json(&event).into_bytes().into());
+        let exchange = self.broker.names.events.clone();
+        let body = to_json(&event).into_bytes().into();
         let _ = self
             .broker
             .publish_soon(Outgoing {

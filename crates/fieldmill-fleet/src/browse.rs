@@ -30,9 +30,12 @@ impl Fleet {
         after: Cursor,
         most: usize,
     ) -> Result<(Vec<JobResult>, Cursor)> {
-        let (status, mut cursor) = (self.status(batch).await?, after);
+        let status = self.status(batch).await?;
+        let mut cursor = after;
         cursor.belong_to(&status)?;
-        let (mut page, mut bytes, mut seen) = (Vec::<JobResult>::new(), 0, HashSet::new());
+        let mut page = Vec::<JobResult>::new();
+        let mut bytes = 0;
+        let mut seen = HashSet::new();
         for segment in &status.control.segments {
             if page.len() >= most || bytes >= PAGE_BYTES {
                 break;
@@ -60,7 +63,9 @@ impl Fleet {
             let mut superseded = self.store.are_superseded(&status.control.id, &jobs).await?.into_iter();
             page.retain(|_| superseded.next() != Some(true));
         }
-        page.iter_mut().for_each(|result| result.handle = None);
+        for result in page.iter_mut() {
+            result.handle = None;
+        }
         Ok((page, cursor))
     }
 
@@ -93,7 +98,8 @@ impl Fleet {
     /// Each event's JSON from now on, until the connection breaks.
     pub async fn events(&self, batch: Option<&BatchName>) -> Result<impl Stream<Item = Vec<u8>> + use<>> {
         self.broker.declare_namespace().await?;
-        let (session, mut bounded) = (self.broker.inbound.session().await?, FieldTable::default());
+        let session = self.broker.inbound.session().await?;
+        let mut bounded = FieldTable::default();
         bounded.insert("x-max-length".into(), AMQPValue::LongInt(KEPT_EVENTS));
         let private = QueueDeclareOptions { exclusive: true, auto_delete: true, ..Default::default() };
         let queue = session.queue_declare("".into(), private, bounded).await?.name().clone();

@@ -82,7 +82,8 @@ impl LetterFilter {
 
 impl Letters<'_> {
     async fn next_page(&mut self) -> Result<Option<Vec<DeadLetter>>> {
-        let (mut page, mut bytes) = (Vec::new(), 0);
+        let mut page = Vec::new();
+        let mut bytes = 0;
         while page.len() < PAGE_LETTERS
             && bytes < PAGE_BYTES
             && let Some(message) = self.reader.next().await?
@@ -147,7 +148,8 @@ impl Fleet {
         replay: &Replay,
         check: impl Fn(&Extractor) -> std::result::Result<(), ExtractorError>,
     ) -> Result<ReplayReport> {
-        let (mut report, mut chosen) = (ReplayReport::default(), HashMap::new());
+        let mut report = ReplayReport::default();
+        let mut chosen = HashMap::new();
         for status in self.batches_with_letters(filter).await? {
             let mut control = status.control.clone();
             match (&control.mode, &filter.batch) {

@@ -44,7 +44,8 @@ impl Fleet {
         if entries.is_empty() {
             return Ok(Vec::new());
         }
-        let (jobs, mut is_retry) = (keys(entries), false);
+        let jobs = keys(entries);
+        let mut is_retry = false;
         self.retry(|| self.store.register(batch, submit, std::mem::replace(&mut is_retry, true), &jobs)).await
     }
 
@@ -62,7 +63,9 @@ impl Fleet {
     pub(crate) async fn add_lanes(&self, control: &mut Control, entries: &[Entry]) -> Result<()> {
         if entries.iter().any(|entry| control.lane(&entry.model).is_none()) {
             let add = |control: &mut Control| {
-                entries.iter().for_each(|entry| control.add_lane(&entry.model));
+                for entry in entries.iter() {
+                    control.add_lane(&entry.model);
+                }
                 Ok(())
             };
             *control = self.change(&control.id.name, IfMissing::Fail, add).await?;

@@ -94,7 +94,8 @@ impl Fleet {
 
     /// Repeats `attempt` through outages, and brings Redis up to date when it asks for that.
     pub(crate) async fn retry<T, F: Future<Output = Result<T>>>(&self, mut attempt: impl FnMut() -> F) -> Result<T> {
-        let (mut delay, mut failing_since) = (RETRY_DELAY.0, None);
+        let mut delay = RETRY_DELAY.0;
+        let mut failing_since = None;
         loop {
             let error = match attempt().await {
                 Err(FleetError::Recovering) => match Box::pin(self.recover()).await {

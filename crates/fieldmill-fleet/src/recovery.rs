@@ -115,7 +115,8 @@ impl Fleet {
 
     /// The batch's jobs that are in the broker and not out with a worker, and whether any worker consumes them.
     pub(crate) async fn queued(&self, control: &Control) -> Result<(u64, bool)> {
-        let (mut queued, mut is_consumed) = (0, false);
+        let mut queued = 0;
+        let mut is_consumed = false;
         for lane in control.lane_numbers() {
             let (ready, consumers) = self.broker.depth(Queue::Lane(&control.id.name, lane)).await?.unwrap_or_default();
             queued += u64::from(ready);
@@ -149,7 +150,8 @@ impl Fleet {
             Err(FleetError::Unroutable(_)) => return Ok(false),
             reader => reader?,
         };
-        let (mut has_loss, mut page) = (false, Vec::new());
+        let mut has_loss = false;
+        let mut page = Vec::new();
         loop {
             while page.len() < RESULTS_AT_ONCE
                 && let Some(message) = reader.next().await?

@@ -65,7 +65,8 @@ impl Fleet {
     }
 
     pub(crate) async fn keep_definition(&self, extractor: &Extractor) -> Result<()> {
-        let (version, definition) = (extractor.reference().version.clone(), extractor.definition().to_value());
+        let version = extractor.reference().version.clone();
+        let definition = extractor.definition().to_value();
         // It reaches the journal before Redis, so what Redis has needs no second entry.
         if self.read_entry("definitions", &version).await?.is_some() {
             return Ok(());

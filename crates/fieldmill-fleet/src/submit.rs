@@ -44,7 +44,8 @@ impl Fleet {
     ) -> Result<Submitter> {
         self.broker.declare_namespace().await?;
         self.keep_definition(extractor).await?;
-        let (offered, model) = (extractor.reference(), extractor.definition().model.first().name.as_str());
+        let offered = extractor.reference();
+        let model = extractor.definition().model.first().name.as_str();
         let pin = |control: &mut Control| match control.extractor.get_or_insert_with(|| offered.clone()) {
             pinned if pinned != offered => Err(FleetError::ExtractorChanged {
                 batch: batch.clone(),
@@ -60,7 +61,9 @@ impl Fleet {
         };
         let control = self.change(batch, IfMissing::Create, pin).await?;
 
-        let (fleet, id, number) = (self.clone(), control.id.clone(), fastrand::u32(1..));
+        let fleet = self.clone();
+        let id = control.id.clone();
+        let number = fastrand::u32(1..);
         self.retry(|| self.store.hold_submit(&id, number, Some(OPEN_FOR))).await?;
         let keep_open = AbortOnDropHandle::new(tokio::spawn(async move {
             loop {
@@ -71,7 +74,8 @@ impl Fleet {
                 }
             }
         }));
-        let (extractor, model) = (offered.clone(), model.into());
+        let extractor = offered.clone();
+        let model = model.into();
         Ok(Submitter {
             fleet: self.clone(),
             control,
@@ -116,7 +120,8 @@ impl Submitter {
 
         self.fleet.add_lanes(&mut self.control, &fresh).await?;
         self.await_pages(PAGES_IN_FLIGHT - 1).await?;
-        let (fleet, control) = (self.fleet.clone(), self.control.clone());
+        let fleet = self.fleet.clone();
+        let control = self.control.clone();
         self.pages.spawn(async move { fleet.enqueue(&control, &fresh).await });
         Ok(())
     }

@@ -97,7 +97,8 @@ impl LocalModel {
             return Err(LocalError::Grammar(cause));
         }
         let mut cache = Cache::new(true, DType::F32, &self.config, &Device::Cpu)?;
-        let (mut tokens, mut seen) = (prompt.clone(), 0);
+        let mut tokens = prompt.clone();
+        let mut seen = 0;
         while !matcher.is_stopped() && tokens.len() < prompt.len() + max_tokens {
             let mut scores = Vec::new();
             for chunk in tokens[seen..].chunks(PREFILL_TOKENS) {

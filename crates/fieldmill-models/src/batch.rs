@@ -165,7 +165,8 @@ impl ProviderBatches<'_> {
 
     /// The batches that may be the one of `size` requests that was sent with `tag` at `sent_at`.
     pub async fn find(&self, tag: &str, size: usize, sent_at: Timestamp) -> Outcome<Vec<String>> {
-        let (mut found, mut after) = (Vec::new(), None::<String>);
+        let mut found = Vec::new();
+        let mut after = None::<String>;
         let is_gemini = self.kind == ProviderKind::Gemini;
         loop {
             let mut url = self.url(["batches"]);

@@ -112,8 +112,8 @@ mod tests {
 
     #[test]
     fn a_refusal_takes_away_only_what_was_refused() {
-        let (prompt, model) =
-            (Prompt::probe(), Catalog::new(&Default::default()).unwrap().resolve("openrouter:a/b").unwrap());
+        let prompt = Prompt::probe();
+        let model = Catalog::new(&Default::default()).unwrap().resolve("openrouter:a/b").unwrap();
         let request = |effort, temperature| Request {
             prompt: &prompt,
             schema: None,

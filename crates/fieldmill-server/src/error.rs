@@ -1,5 +1,8 @@
 //! A refusal, with the HTTP status that fits its cause.
 
+use aide::OperationOutput;
+use aide::generate::GenContext;
+use aide::openapi::{self, Operation};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use fieldmill_core::{ExtractorError, Refusal};
@@ -8,6 +11,7 @@ use fieldmill_fleet::FleetError;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+/// The request was refused.
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct ApiError {
     #[serde(skip)]
@@ -36,6 +40,21 @@ impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let challenge = (self.status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
         (self.status, challenge, axum::Json(self)).into_response()
+    }
+}
+
+impl OperationOutput for ApiError {
+    type Inner = Self;
+
+    fn inferred_responses(
+        context: &mut GenContext,
+        operation: &mut Operation,
+    ) -> Vec<(Option<openapi::StatusCode>, openapi::Response)> {
+        // With no status, it is the response for every status that has no other.
+        axum::Json::<Self>::operation_response(context, operation)
+            .into_iter()
+            .map(|response| (None, response))
+            .collect()
     }
 }
 

@@ -6,7 +6,6 @@ mod error;
 mod extraction;
 mod guard;
 mod mcp;
-mod openapi;
 
 pub use api::{App, openapi, router};
 pub use guard::ServerSettings;

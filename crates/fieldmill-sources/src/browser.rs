@@ -108,7 +108,8 @@ impl Browser {
 
     /// The tab as it is now. A node that `options` name becomes their `selector`.
     pub(crate) async fn snapshot(&self, tab: &str, options: &mut PageOptions) -> Result<Bytes<'static>, SourceError> {
-        let (reference, mut node) = (options.ref_id.take(), options.backend_node_id.take());
+        let reference = options.ref_id.take();
+        let mut node = options.backend_node_id.take();
         if reference.is_some() || node.is_some() {
             options.selector = Some(format!("[{SCOPE_MARK}]"));
         }
@@ -147,7 +148,9 @@ impl DevTools {
     pub async fn send(&mut self, method: &str, params: Value) -> Result<(), SourceError> {
         self.last_id += 1;
         let mut message = json!({"id": self.last_id, "method": method, "params": params});
-        self.session.iter().for_each(|session| message["sessionId"] = session.clone());
+        if let Some(session) = &self.session {
+            message["sessionId"] = session.clone();
+        }
         self.socket.send(Message::text(message.to_string())).await.map_err(lost)
     }
 
@@ -223,7 +226,9 @@ struct DomNode {
 
 fn outline(nodes: &[DomNode], load_mark: &str) -> String {
     let mut children: std::collections::HashMap<u64, Vec<&DomNode>> = Default::default();
-    nodes.iter().for_each(|node| children.entry(node.parent_id).or_default().push(node));
+    for node in nodes.iter() {
+        children.entry(node.parent_id).or_default().push(node);
+    }
     let mut open: Vec<(&DomNode, usize)> =
         nodes.iter().find(|node| node.local_name == "body").map(|body| (body, 0)).into_iter().collect();
     let mut outline = String::new();

@@ -156,7 +156,8 @@ impl Fetcher {
         };
         let mut response =
             body.into_iter().fold(request, reqwest::RequestBuilder::body).send().await.map_err(failed)?;
-        let (mut body, limit) = (Vec::new(), self.settings.max_bytes);
+        let mut body = Vec::new();
+        let limit = self.settings.max_bytes;
         while let Some(chunk) = response.chunk().await.map_err(failed)? {
             body.extend_from_slice(&chunk);
             if body.len() > limit {

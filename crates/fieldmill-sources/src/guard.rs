@@ -80,10 +80,12 @@ mod tests {
         let private = "127.0.0.1 127.1 0x7f000001 2130706433 0177.0.0.1 0.0.0.0 10.0.0.8 172.16.0.1 192.168.1.1 169.254.1.1 \
             100.64.0.1 198.18.0.1 224.0.0.1 255.255.255.255 [::1] [::] [::ffff:10.0.0.1] [::10.0.0.1] [fd00::1] [fe80::1] \
             [ff02::1] [64:ff9b::a00:1] [2002:7f00:1::] [2001::1]";
-        private.split_whitespace().for_each(|host| assert!(!passes(&guard, host), "{host}"));
-        ["93.184.216.34", "[2606:2800:220:1::1]", "[64:ff9b::5db8:d822]", "10.1.1.1"]
-            .iter()
-            .for_each(|host| assert!(passes(&guard, host), "{host}"));
+        for host in private.split_whitespace() {
+            assert!(!passes(&guard, host), "{host}");
+        }
+        for host in ["93.184.216.34", "[2606:2800:220:1::1]", "[64:ff9b::5db8:d822]", "10.1.1.1"].iter() {
+            assert!(passes(&guard, host), "{host}");
+        }
         // One private address among a name's is enough to refuse it.
         assert!(guard.check("a.example", ["93.184.216.34", "10.0.0.1"].map(|text| text.parse().unwrap())).is_err());
     }

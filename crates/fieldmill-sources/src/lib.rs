@@ -1,6 +1,8 @@
 //! Getting a job's document, wherever it is, and having it parsed.
 
 mod browser;
+mod bytes;
+mod error;
 mod fetch;
 mod guard;
 mod parser;
@@ -8,9 +10,10 @@ mod render;
 mod settings;
 mod store;
 
+use bytes::Bytes;
+pub use error::SourceError;
 use std::borrow::Cow;
 use std::sync::Arc;
-use std::time::Duration;
 
 pub use browser::{Browser, Tab};
 use fetch::Fetcher;
@@ -26,34 +29,6 @@ use tokio::sync::Semaphore;
 
 /// A page this small is read sooner than it could be handed to another thread.
 const INLINE_BYTES: usize = 4096;
-
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum SourceError {
-    #[error("{}", .0.message)]
-    Failed(#[from] Failure),
-    /// It may work later. A web page is tried for a while, and a store or a browser for as long as it takes.
-    #[error("{cause}")]
-    Unreachable { cause: String, retry_after: Option<Duration>, timeout: Option<Duration> },
-}
-
-impl SourceError {
-    fn refused(cause: impl std::fmt::Display) -> Self {
-        Failure::new(ErrorTag::FetchError, cause.to_string()).into()
-    }
-
-    fn outage(cause: impl std::fmt::Display) -> Self {
-        Self::Unreachable { cause: cause.to_string(), retry_after: None, timeout: None }
-    }
-}
-
-/// A document's bytes, and what is known of their kind and place.
-#[derive(Clone)]
-struct Bytes<'a> {
-    data: Cow<'a, [u8]>,
-    name: String,
-    content_type: Option<String>,
-    url: Option<String>,
-}
 
 /// A job's document, once it has been got.
 pub enum Content<'a> {

@@ -57,7 +57,8 @@ impl Parsers {
             let data = bytes.data.into_owned();
             return Ok(on_thread(move || read_file(format, &data)).await?);
         };
-        let (seconds, megabytes) = (self.settings.timeout_seconds, self.settings.memory_mb);
+        let seconds = self.settings.timeout_seconds;
+        let megabytes = self.settings.memory_mb;
         let mut used = lock(&self.idle).pop();
         loop {
             let is_fresh = used.is_none();
@@ -118,7 +119,8 @@ impl Process {
             input.write_u64_le(message.len() as u64).await?;
             input.write_all(message).await?;
         }
-        let (length, mut answer) = (output.read_u64_le().await?, Vec::new());
+        let length = output.read_u64_le().await?;
+        let mut answer = Vec::new();
         output.take(length).read_to_end(&mut answer).await?;
         self.handled_bytes += bytes.len() + answer.len();
         postcard::from_bytes(&answer).map_err(io::Error::other)
@@ -134,7 +136,8 @@ pub fn parse_standard_input(arguments: &[String]) -> io::Result<()> {
     let limit = |resource, most| _ = setrlimit(resource, Rlimit { current: Some(most), ..getrlimit(resource) });
     limit(Resource::Data, number(0)? << 20);
     limit(Resource::Core, 0);
-    let (mut input, mut output) = (io::stdin().lock(), io::stdout().lock());
+    let mut input = io::stdin().lock();
+    let mut output = io::stdout().lock();
     while let Ok(name) = receive(&mut input) {
         let bytes = receive(&mut input)?;
         // The limit on processor time ends a parser whose worker has been killed.

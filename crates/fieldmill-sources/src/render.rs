@@ -49,7 +49,10 @@ impl Browser {
 }
 
 async fn serve_requests(tools: &mut DevTools, fetcher: &Fetcher, page: Bytes<'_>) -> Result<(), SourceError> {
-    let (mut page, mut open, mut requests, mut is_loaded) = (Some(page), FuturesUnordered::new(), 0, false);
+    let mut page = Some(page);
+    let mut open = FuturesUnordered::new();
+    let mut requests = 0;
+    let mut is_loaded = false;
     // A page that polls is never quiet.
     let enough = tokio::time::Instant::now() + fetcher.timeout() / 3;
     loop {
@@ -93,12 +96,15 @@ async fn forward(fetcher: &Fetcher, paused: Value, is_allowed: bool) -> (&'stati
     let request = &paused["request"];
     let fetch = async {
         let is_needed = !matches!(paused["resourceType"].as_str()?, "Image" | "Media" | "Font" | "Stylesheet" | "Ping");
-        let (method, url) = (request["method"].as_str()?.parse().ok()?, request["url"].as_str()?.parse().ok()?);
+        let method = request["method"].as_str()?.parse().ok()?;
+        let url = request["url"].as_str()?.parse().ok()?;
         let given = request["headers"].as_object().filter(|_| is_needed && is_allowed)?.iter();
         let header =
             |(name, value): (&String, &Value)| Some((HeaderName::try_from(name).ok()?, value.as_str()?.parse().ok()?));
         let mut headers: HeaderMap = given.filter_map(header).collect();
-        ["user-agent", "accept-encoding", "host"].into_iter().for_each(|name| _ = headers.remove(name));
+        for name in ["user-agent", "accept-encoding", "host"] {
+            headers.remove(name);
+        }
         fetcher.request(method, &url, headers, request["postData"].as_str().map(Vec::from)).await.ok()
     };
     match fetch.await {

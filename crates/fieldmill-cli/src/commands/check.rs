@@ -82,7 +82,9 @@ pub async fn check(args: &Check, settings: &Settings) -> Result<Ending, Error> {
             .then(|| format!("{} takes no temperature, so none is sent", model.key())),
         Client::new(model).err().map(|error| error.to_string()),
     ];
-    notes.into_iter().flatten().filter(|_| may_call).for_each(|note| say(format_args!("note: {note}")));
+    for note in notes.into_iter().flatten().filter(|_| may_call) {
+        say(format_args!("note: {note}"));
+    }
     if args.input.is_empty() {
         Ok(Ending::Success)
     } else {
@@ -92,8 +94,8 @@ pub async fn check(args: &Check, settings: &Settings) -> Result<Ending, Error> {
 
 fn preview(extractor: &Extractor, model: &Model) -> Preview {
     let native = model.native_framing(extractor);
-    let (is_native, obstacle) =
-        (matches!(native, Some(Ok(_))), native.as_ref().and_then(|native| Some(native.as_ref().err()?.to_string())));
+    let is_native = matches!(native, Some(Ok(_)));
+    let obstacle = native.as_ref().and_then(|native| Some(native.as_ref().err()?.to_string()));
     let framing = native.and_then(Result::ok).unwrap_or_else(|| Framing::prompted(extractor.output_schema()));
     let prompt = Prompt::sample(extractor, &framing);
     let cap = model.output_cap(extractor.definition().model.first()).first;
@@ -104,7 +106,9 @@ fn preview(extractor: &Extractor, model: &Model) -> Preview {
 /// Documents that are elsewhere, such as at a URL, are not fetched.
 async fn check_input(input: Input, extractor: Arc<Extractor>, engine: &Engine) -> Result<Ending, Error> {
     let mut progress = Progress::new("checked");
-    let (mut rows, mut count, mut problems) = (Rows::read(input, None, &progress), 0u64, 0);
+    let mut rows = Rows::read(input, None, &progress);
+    let mut count = 0u64;
+    let mut problems = 0;
     while let Some(row) = rows.next_page(1).await.pop() {
         let problem = match &row {
             InputRow::Bad { refusal, .. } => Some(refusal.failure.message.clone()),
@@ -114,7 +118,9 @@ async fn check_input(input: Input, extractor: Arc<Extractor>, engine: &Engine) -
         };
         count += 1;
         problems += u64::from(problem.is_some());
-        problem.filter(|_| problems <= MAX_PROBLEMS_SHOWN).into_iter().for_each(say);
+        if let Some(item) = problem.filter(|_| problems <= MAX_PROBLEMS_SHOWN) {
+            say(item);
+        }
         progress.update(count, None);
     }
     drop(progress);

@@ -77,8 +77,8 @@ fn report_replay(report: &ReplayReport, is_dry_run: bool) -> Ending {
             "Left {unreadable} that never were jobs: see them with `fieldmill dlq show`, mend them and send them again."
         ));
     }
-    first_cause
-        .iter()
-        .for_each(|cause| say(format_args!("Left {without_extractor} that have no usable extractor: {cause}")));
+    for cause in first_cause.iter() {
+        say(format_args!("Left {without_extractor} that have no usable extractor: {cause}"));
+    }
     Ending::failed_if(without_extractor > 0)
 }

@@ -27,7 +27,9 @@ pub async fn examine(mut models: Vec<String>, settings: &Settings) -> Result<End
         models.extend(listed.filter_map(|entry| {
             entry.alias.clone().or_else(|| Some(format!("{}:{}", entry.provider.as_ref()?, entry.name.as_ref()?)))
         }));
-        models.extend(models.is_empty().then(|| "default".to_owned()));
+        if models.is_empty() {
+            models.push("default".to_owned());
+        }
     }
     let mut has_problem = false;
     let mut report = |subject: &str, finding: Finding| {

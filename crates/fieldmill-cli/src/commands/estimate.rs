@@ -60,7 +60,8 @@ pub async fn estimate(args: &Estimate, settings: &Settings) -> Result<Ending, Er
         .collect::<Result<_, Error>>()?;
     let sample = survey(args, &engine, &mut candidates, settings).await?;
 
-    let (mut reports, mut spent) = (Vec::new(), Usage::default());
+    let mut reports = Vec::new();
+    let mut spent = Usage::default();
     for candidate in &candidates {
         let mut trials = Vec::new();
         if !sample.items.is_empty() {
@@ -107,13 +108,16 @@ async fn survey(
     candidates: &mut [Candidate],
     settings: &Settings,
 ) -> Result<Reservoir<Job>, Error> {
-    let (mut progress, mut random, mut unreadable) = (Progress::new("read"), fastrand::Rng::with_seed(0), 0);
+    let mut progress = Progress::new("read");
+    let mut random = fastrand::Rng::with_seed(0);
+    let mut unreadable = 0;
     let mut rows = Rows::read(
         crate::input::open(&args.input, &args.columns, &candidates[0].extractor, settings)?,
         None,
         &progress,
     );
-    let (mut sample, mut files) = (Reservoir::new(args.sample.unwrap_or(0).into()), Reservoir::new(FILES_READ));
+    let mut sample = Reservoir::new(args.sample.unwrap_or(0).into());
+    let mut files = Reservoir::new(FILES_READ);
     while let page = rows.next_page(PAGE_ROWS).await
         && !page.is_empty()
     {

@@ -77,9 +77,9 @@ pub async fn evaluate(args: &Eval, settings: &Settings) -> Result<Ending, Error>
     if args.comparison.json { print_json(&reports) } else { show(&reports) }?;
     let short: Vec<&Report> =
         reports.iter().filter(|report| args.min_accuracy.is_some_and(|least| report.accuracy < least)).collect();
-    short
-        .iter()
-        .for_each(|report| say(format_args!("{} is below --min-accuracy, at {:.3}.", report.model, report.accuracy)));
+    for report in short.iter() {
+        say(format_args!("{} is below --min-accuracy, at {:.3}.", report.model, report.accuracy));
+    }
     Ok(Ending::failed_if(!short.is_empty()))
 }
 
@@ -103,7 +103,8 @@ fn labelled_job(line: &str, labelled: &Path) -> Result<(Job, Value), String> {
         serde_json::from_str(line).map_err(|error| format!("not a JSON object: {error}"))?;
     let gold = row.shift_remove("gold").ok_or("has no `gold`")?;
     if let Some(name) = row.get("file").and_then(Value::as_str) {
-        let (path, mut first) = (labelled.with_file_name(name), None);
+        let path = labelled.with_file_name(name);
+        let mut first = None;
         let keep_first = |row| {
             first = Some(row);
             ControlFlow::Break(())
@@ -113,7 +114,9 @@ fn labelled_job(line: &str, labelled: &Path) -> Result<(Job, Value), String> {
             .map_err(|error| error.to_string())?;
         let Some(InputRow::Job { mut job, .. }) = first else { return Err(format!("{name} is not a document")) };
         job.base_url = row.get("url").and_then(Value::as_str).map(str::to_owned);
-        row.get("id").and_then(Value::as_str).into_iter().for_each(|id| job.subject.id = id.to_owned());
+        if let Some(id) = row.get("id").and_then(Value::as_str) {
+            job.subject.id = id.to_owned();
+        }
         return Ok((job, gold));
     }
     Ok((
@@ -134,7 +137,9 @@ fn is_in_list(extractor: &Extractor, path: &str) -> bool {
 }
 
 fn judge(extractor: &Extractor, results: Vec<JobResult>, gold: &[Value]) -> Report {
-    let (mut scores, mut usage, mut wrong) = (BTreeMap::new(), Usage::default(), Vec::new());
+    let mut scores = BTreeMap::new();
+    let mut usage = Usage::default();
+    let mut wrong = Vec::new();
     // A field that no label has, or that the extractor is not asked for, says nothing about it.
     let is_scored = |key: &String| {
         gold.iter().any(|gold| gold.get(key).is_some())
@@ -159,7 +164,8 @@ fn judge(extractor: &Extractor, results: Vec<JobResult>, gold: &[Value]) -> Repo
         }
     }
     wrong.sort_by_key(|wrong| std::cmp::Reverse(wrong.misses.len()));
-    let (records, correct) = (gold.len(), gold.len() - wrong.len());
+    let records = gold.len();
+    let correct = gold.len() - wrong.len();
     let field =
         |counts: FieldScore| Field { counts, precision: counts.precision(), recall: counts.recall(), f1: counts.f1() };
     Report {

@@ -89,7 +89,9 @@ fn read_extractor(path: &Path) -> Result<Extractor, FileError> {
     let stem = path.file_stem().map(|stem| stem.to_string_lossy());
     let extractor =
         Extractor::parse(&read_text(path, MAX_DEFINITION_BYTES)?, stem.as_deref()).map_err(FileError::at(path))?;
-    extractor.notes().iter().for_each(|note| say(format_args!("note: {}: {note}", path.display())));
+    for note in extractor.notes().iter() {
+        say(format_args!("note: {}: {note}", path.display()));
+    }
     Ok(extractor)
 }
 

@@ -50,19 +50,21 @@ pub async fn export(fleet: &Fleet, args: Results, settings: &Settings) -> Result
     let mut progress = args.output.is_some().then(|| Progress::new("exported"));
     let is_whole = after.is_none();
     let mut export = fleet.export(&args.batch, after.unwrap_or_default(), args.latest);
-    let (mut tally, mut usage) = (Tally::default(), Usage::default());
+    let mut tally = Tally::default();
+    let mut usage = Usage::default();
     let stop = args.follow.then(signals::stop_token).transpose()?;
     loop {
-        progress
-            .iter()
-            .filter(|_| is_whole)
-            .for_each(|progress| progress.set_total(if args.follow { status.submitted } else { status.finished }));
+        if is_whole && let Some(progress) = &progress {
+            progress.set_total(if args.follow { status.submitted } else { status.finished });
+        }
         let was_paused = status.reason.is_some() && tally.finished() > 0;
         status = export
             .read(|result, json| {
                 tally.add(result);
                 usage += result.usage;
-                progress.iter_mut().for_each(|progress| progress.update(tally.finished(), Some((&tally, &usage))));
+                if let Some(progress) = &mut progress {
+                    progress.update(tally.finished(), Some((&tally, &usage)));
+                }
                 output.write_line(json)
             })
             .await?;

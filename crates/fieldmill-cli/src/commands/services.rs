@@ -43,8 +43,9 @@ pub async fn work(settings: &Settings, registry: Registry) -> Result<Ending, Err
 
 pub async fn serve(settings: &Settings, registry: Registry) -> Result<Ending, Error> {
     settings.server.check().map_err(Error::Settings)?;
-    let (address, concurrency, stop) =
-        (settings.server.listen, settings.worker.concurrency.get(), signals::stop_token()?);
+    let address = settings.server.listen;
+    let concurrency = settings.worker.concurrency.get();
+    let stop = signals::stop_token()?;
     let fleet = Fleet::new(&settings.fleet, Some(API_PATIENCE))?;
     let app = App::new(settings.engine(&[])?, fleet.clone(), concurrency, stop.clone());
     let listener = TcpListener::bind(address)

@@ -21,7 +21,9 @@ const PAGE_ROWS: usize = 500;
 const STATUS_POLL: Duration = Duration::from_millis(100);
 
 pub async fn submit(args: Submit, settings: &Settings) -> Result<Ending, Error> {
-    let (catalog, name, overrides) = (settings.catalog()?, &args.work.extractor, &args.work.overrides);
+    let catalog = settings.catalog()?;
+    let name = &args.work.extractor;
+    let overrides = &args.work.overrides;
     // A mistake in the file is worth knowing even when the services are down.
     let from_file = Path::new(name).exists().then(|| load_extractor(name.as_ref(), overrides, &catalog)).transpose()?;
     with_fleet(settings, async |fleet| {
@@ -32,7 +34,8 @@ pub async fn submit(args: Submit, settings: &Settings) -> Result<Ending, Error> 
         if BatchOptions::from(&args.options).has_budget() {
             check_priced(&catalog, &extractor)?;
         }
-        let (started, stop) = (Instant::now(), signals::stop_token()?);
+        let started = Instant::now();
+        let stop = signals::stop_token()?;
         let ending = enqueue(fleet, &args, &extractor, settings, &stop).await?;
         if ending == Ending::Stopped {
             return Ok(ending);
@@ -60,7 +63,8 @@ async fn enqueue(
     let input = crate::input::open(&args.work.input, &args.work.columns, extractor, settings)?;
     let payloads = Payloads::of(&args.batch, settings)?;
     let mut submitter = fleet.submitter(&args.batch, extractor, (&args.options).into()).await?;
-    let (mut progress, mut read) = (Progress::new("submitted"), 0);
+    let mut progress = Progress::new("submitted");
+    let mut read = 0;
     let mut rows = Rows::read(input, args.work.limit, &progress);
     while let Some(mut page) = stop.run_until_cancelled(rows.next_page(PAGE_ROWS)).await.filter(|page| !page.is_empty())
     {
@@ -116,11 +120,11 @@ async fn wait(
 /// False if the batch is not paused.
 pub fn explain_pause(status: &BatchStatus) -> bool {
     let BatchStatus { batch, pending, reason, .. } = status;
-    reason.iter().for_each(|reason| {
+    if let Some(reason) = &reason {
         let option = if reason.contains("--budget") { " --budget USD" } else { "" };
         say(format_args!(
             "Batch {batch} is paused with {pending} pending: {reason}\nGo on with `fieldmill resume {batch}{option}`."
-        ))
-    });
+        ));
+    }
     reason.is_some()
 }

@@ -52,7 +52,8 @@ pub async fn run_all(
     }
     let prepared = Extractor::new(definition).map_err(Into::into).and_then(|extractor| engine.prepare(extractor));
     let prepared = prepared.map_err(|error| Error::Refused(error.to_string()))?;
-    let (mut progress, mut results) = (Progress::new("done"), Vec::new());
+    let mut progress = Progress::new("done");
+    let mut results = Vec::new();
     progress.set_total(jobs.len() as u64);
     let mut running =
         stream::iter(jobs).map(|job| prepared.run(job)).buffered(settings.worker.concurrency.get().into());

@@ -32,9 +32,11 @@ pub struct Total {
 
 /// The total of `y` over `count` items whose `x` add up to `total_x`, by a line through the sampled `(x, y)`.
 pub fn scale_up(sample: &[(f64, f64)], count: u64, total_x: f64) -> Total {
-    let (n, count) = (sample.len() as f64, count as f64);
+    let n = sample.len() as f64;
+    let count = count as f64;
     let sum = |term: &dyn Fn(f64, f64) -> f64| sample.iter().map(|&(x, y)| term(x, y)).sum::<f64>();
-    let (mean_x, mean_y) = (sum(&|x, _| x) / n, sum(&|_, y| y) / n);
+    let mean_x = sum(&|x, _| x) / n;
+    let mean_y = sum(&|_, y| y) / n;
     let spread = sum(&|x, _| (x - mean_x).powi(2));
     // Longer documents never cost less, whatever a few of them suggest.
     let slope =
@@ -64,7 +66,9 @@ mod tests {
         let (total_x, total_y) = all.iter().fold((0.0, 0.0), |sums, item| (sums.0 + item.0, sums.1 + item.1));
         let hits = (0..400).filter(|_| {
             let mut sample = Reservoir::new(20);
-            all.iter().for_each(|item| sample.offer(random.u64(..), || *item));
+            for item in all.iter() {
+                sample.offer(random.u64(..), || *item);
+            }
             let total = scale_up(&sample.items, sample.offered, total_x);
             (total.value - total_y).abs() <= total.margin
         });

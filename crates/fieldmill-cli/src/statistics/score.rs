@@ -65,7 +65,8 @@ pub fn score(
         let right = given.iter().filter(|value| {
             open.iter().position(|gold| is_equal(value, gold)).map(|at| open.swap_remove(at)).is_some()
         });
-        let (right, wanted_count) = (right.count(), if is_list(&field) { wanted.len() } else { wanted.len().min(1) });
+        let right = right.count();
+        let wanted_count = if is_list(&field) { wanted.len() } else { wanted.len().min(1) };
         let total = scores.entry(field.clone()).or_default();
         (total.right, total.given, total.wanted) =
             (total.right + right as u64, total.given + given.len() as u64, total.wanted + wanted_count as u64);

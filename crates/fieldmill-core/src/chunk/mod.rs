@@ -123,12 +123,16 @@ impl<'a> Chunks<'a> {
         if let Some(awaited) = self.awaited.as_ref().filter(|awaited| !is_open(awaited)) {
             return Some(awaited.clone());
         }
+        // Chunks go first, since each takes longer than an overlap and is followed by one.
+        if let Some(chunk) = self.plan.cut_next(size) {
+            return Some(CallId::Chunk(chunk));
+        }
         while let Some(call) = self.due_overlaps.pop_front() {
             if !self.answers.contains_key(&call) && !is_open(&call) {
                 return Some(call);
             }
         }
-        self.plan.cut_next(size).map(CallId::Chunk)
+        None
     }
 
     /// Whether the record cannot do without this call's answer. The other calls only check or mend a join.

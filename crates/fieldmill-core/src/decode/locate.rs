@@ -71,7 +71,9 @@ fn after_thinking(text: &str) -> Result<Option<&str>, String> {
 
 /// Any sign of a broken record fails the whole reply, because whatever else parses may be a fragment of it.
 fn among_prose(text: &str, shapes: Option<&Shapes>) -> Result<Parsed, String> {
-    let (mut rest, mut asides, mut admitted) = (text, 0, None);
+    let mut rest = text;
+    let mut asides = 0;
+    let mut admitted = None;
     let mut answer: Option<Parsed> = None;
     loop {
         let (prose, from_bracket) = rest.split_at(rest.find(['{', '[']).unwrap_or(rest.len()));

@@ -6,11 +6,11 @@ mod admission;
 mod conform;
 mod lenient;
 mod locate;
+mod repair;
 mod scalar;
 mod stray;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+pub use repair::{Decoded, Repair, RepairKind};
 use serde_json::Value;
 
 use conform::{Conformer, Licence};
@@ -25,47 +25,6 @@ const ENVELOPES: [&str; 10] =
 
 const LONG_NUMBER: &str =
     "A number is too long to keep exactly, so it was read as text. Only a field that takes text can hold it.";
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Decoded {
-    pub output: Value,
-    pub repairs: Vec<Repair>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Repair {
-    pub kind: RepairKind,
-    /// A JSON Pointer to the value that changed; empty for repairs of syntax.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub path: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum RepairKind {
-    Thinking,
-    CodeFence,
-    SurroundingText,
-    Comment,
-    TrailingComma,
-    MissingComma,
-    BareKey,
-    Quotes,
-    ControlCharacter,
-    Literal,
-    RepeatedKey,
-    Envelope,
-    JsonInString,
-    SingleItem,
-    KeySpelling,
-    UnknownKey,
-    NullForAbsent,
-    EnumSpelling,
-    NumberFromText,
-    BooleanSpelling,
-    /// A number with more digits than a double holds was kept as text.
-    LongNumber,
-}
 
 /// The error is worded for the model: it goes back as the correction.
 pub fn decode(reply: &str, extractor: &Extractor, framing: &Framing) -> Result<Decoded, String> {

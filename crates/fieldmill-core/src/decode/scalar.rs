@@ -42,7 +42,8 @@ pub(super) fn decimal(text: &str, is_integer: bool) -> Option<String> {
         }
     }
     let parts = NUMBER.captures(text)?;
-    let (whole, fraction) = (&parts[2], parts.get(4).map_or("", |digits| digits.as_str()));
+    let whole = &parts[2];
+    let fraction = parts.get(4).map_or("", |digits| digits.as_str());
     let could_be_thousands = fraction.len() == 3 && whole.len() <= 3 && !whole.starts_with('0');
     if could_be_thousands || parts.get(3).is_some_and(|mark| whole.contains(mark.as_str())) {
         return None;

@@ -55,7 +55,8 @@ fn missing_tag(shapes: &Shapes, union: &Shape, value: &Value) -> Option<String> 
 }
 
 fn objection(record: &Record, members: &Map<String, Value>, key: &str) -> Option<String> {
-    let (spelling, value) = (key_spelling(key), &members[key]);
+    let spelling = key_spelling(key);
+    let value = &members[key];
     if is_blank(value) {
         return None;
     } else if key == "properties" && members.get("type").is_some_and(|kind| kind == "object") {
@@ -79,7 +80,8 @@ fn is_blank(value: &Value) -> bool {
 
 /// Whether leaving an unnamed key out of a record that forbids it can lose nothing that the schema asks for.
 pub(super) fn is_droppable(shapes: &Shapes, record: &Record, members: &Map<String, Value>, key: &str) -> bool {
-    let (spelling, value) = (key_spelling(key), &members[key]);
+    let spelling = key_spelling(key);
+    let value = &members[key];
     // While a field is missing, a stray key may be that field under another name.
     let is_complete = record.fields.iter().all(|field| members.contains_key(&field.name));
     let is_data = || {

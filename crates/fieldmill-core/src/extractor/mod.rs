@@ -1,17 +1,18 @@
 //! An extractor: what to ask of each document, checked and compiled once.
 
 mod definition;
+mod error;
 mod flow_node;
 mod model;
 mod question;
+mod reference;
 mod rules;
 mod template;
 
+pub use error::{ExtractorError, closest};
+pub use reference::ExtractorRef;
 use std::borrow::Cow;
-use std::fmt;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub(crate) use definition::OTHER_SPELLINGS;
@@ -33,38 +34,6 @@ pub const BYTES_PER_TOKEN: usize = 4;
 const CHUNK_TOKENS: u32 = 100_000;
 /// Where the answer grows with the document, it is the reply that has to fit.
 const ROWS_CHUNK_TOKENS: u32 = 12_000;
-
-/// What is wrong with an extractor, and under which key.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{}{problem}", if key.is_empty() { String::new() } else { format!("`{key}`: ") })]
-pub struct ExtractorError {
-    pub key: String,
-    pub problem: String,
-}
-
-impl ExtractorError {
-    pub fn new(key: impl Into<String>, problem: impl fmt::Display) -> Self {
-        Self { key: key.into(), problem: problem.to_string() }
-    }
-
-    /// Each is whether it is so, the key and the problem.
-    pub(crate) fn first_of<const N: usize>(faults: [(bool, &str, &str); N]) -> Result<(), Self> {
-        faults.into_iter().find(|(is_so, ..)| *is_so).map_or(Ok(()), |(_, key, problem)| Err(Self::new(key, problem)))
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-pub struct ExtractorRef {
-    pub id: String,
-    /// A digest of the whole definition.
-    pub version: String,
-}
-
-impl fmt::Display for ExtractorRef {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} (version {})", self.id, self.version)
-    }
-}
 
 #[derive(Debug)]
 pub struct Extractor {
@@ -276,16 +245,6 @@ fn check_size(bytes: usize) -> Result<(), ExtractorError> {
         return Err(ExtractorError::new("", format!("an extractor may take {MAX_DEFINITION_BYTES} bytes: shorten it")));
     }
     Ok(())
-}
-
-/// Advice for a name that is not among `known`: the likeliest one, or else all of them.
-pub fn closest(name: &str, known: &[&str]) -> String {
-    let name: String = name.chars().take(80).collect::<String>().to_lowercase();
-    let scored = known.iter().map(|candidate| (strsim::jaro_winkler(&name, &candidate.to_lowercase()), candidate));
-    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
-        Some((score, candidate)) if score > 0.85 => format!("did you mean `{candidate}`?"),
-        _ => format!("expected one of {}", known.join(", ")),
-    }
 }
 
 #[cfg(test)]

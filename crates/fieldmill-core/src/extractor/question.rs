@@ -86,7 +86,8 @@ impl Extractor {
             Self::new(Definition { output_schema, examples: Vec::new(), ..definition.clone() })
         };
         let prompt_alone = || {
-            let (model, tier) = (definition.model.clone(), definition.tier);
+            let model = definition.model.clone();
+            let tier = definition.tier;
             Self::new(Definition { system_prompt: Some(CHUNK_GUIDANCE.into()), model, tier, ..Definition::default() })
         };
         let narrowed = Self::new(definition.clone()).or_else(|_| untyped()).or_else(|_| prompt_alone());

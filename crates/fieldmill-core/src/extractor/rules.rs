@@ -67,7 +67,8 @@ impl Rules {
         if self.0.is_empty() {
             return Vec::new();
         }
-        let (mut shared, mut problems) = (base_context(), Vec::new());
+        let mut shared = base_context();
+        let mut problems = Vec::new();
         if self.reads_job() {
             let input = if let Document::Input(input) = &job.document { input.to_value() } else { Value::Null };
             let metadata = job.subject.metadata.as_ref().map(|metadata| metadata.to_value()).unwrap_or_default();
@@ -138,7 +139,9 @@ fn base_context() -> Context<'static, 'static> {
             Ok::<_, ExecutionError>((number(&a)? - number(&b)?).abs() < 0.005_001)
         }),
     ];
-    added.into_iter().for_each(|added| added.expect("the names are free"));
+    for added in added {
+        added.expect("the names are free");
+    }
     context
 }
 

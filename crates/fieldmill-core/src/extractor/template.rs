@@ -49,7 +49,8 @@ impl PromptTemplate {
         if !self.has_placeholders() {
             return Ok(Cow::Borrowed(&self.text));
         }
-        let (mut rendered, mut copied) = (String::new(), 0);
+        let mut rendered = String::new();
+        let mut copied = 0;
         for (range, path) in &self.placeholders {
             let value = look_up(job, path).ok_or_else(|| format!("the prompt needs `{path}`, which this job lacks"))?;
             rendered.extend([&self.text[copied..range.start], &value]);

@@ -19,7 +19,8 @@ static CLOCK: LazyLock<Regex> = LazyLock::new(|| {
 /// Whether `text`, which has ASCII digits, has the hour and minute that `time` starts with. Midnight stands for no time.
 pub(super) fn has_time(text: &str, time: &str) -> bool {
     let number = |digits: Option<&str>| digits.and_then(|digits| digits.parse::<u8>().ok()).unwrap_or(0);
-    let (hour, minute) = (number(time.get(..2)), number(time.get(3..5)));
+    let hour = number(time.get(..2));
+    let minute = number(time.get(3..5));
     let is_it = |clock: Captures<'_>| {
         let part = |names: [&str; 2]| names.into_iter().find_map(|name| clock.name(name)).map(|part| part.as_str());
         let written = number(part(["hour", "compact_hour"]));

@@ -33,7 +33,8 @@ fn is_greek(c: char) -> bool {
 impl Folded {
     /// Without `keeps_marks`, punctuation is left out too.
     pub fn new(text: &str, keeps_marks: bool) -> Self {
-        let (bytes, hyphens) = (text.len(), Vec::new());
+        let bytes = text.len();
+        let hyphens = Vec::new();
         let mut folded = Self { text: String::with_capacity(bytes), origins: Vec::with_capacity(bytes), hyphens };
         for (at, c) in text.char_indices().filter(|(_, c)| !c.is_whitespace() && !is_invisible(*c)) {
             match c {

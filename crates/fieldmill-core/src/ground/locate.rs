@@ -106,8 +106,8 @@ impl<'a> Locator<'a> {
     fn find_text(&self, wanted: &str, spelling: Spelling, from: usize) -> Option<Range<usize>> {
         let keeps_marks = spelling != Spelling::Phone;
         let index = if keeps_marks { &self.folded } else { &self.alphanumeric };
-        let (folded, sought) =
-            (index.get_or_init(|| Folded::new(self.text, keeps_marks)), Folded::new(wanted, keeps_marks));
+        let folded = index.get_or_init(|| Folded::new(self.text, keeps_marks));
+        let sought = Folded::new(wanted, keeps_marks);
         let Some(opening) = sought.text.chars().next() else {
             let at = from + self.text.get(from..)?.find(wanted).filter(|_| !wanted.is_empty())?;
             return Some(at..at + wanted.len());
@@ -119,8 +119,9 @@ impl<'a> Locator<'a> {
             skipped = at + opening.len_utf8();
             let Some((first, last)) = folded.with_hyphens_of(&sought, at) else { continue };
             let range = first..self.text.ceil_char_boundary(last + 1);
-            let (before, inside, after) =
-                (&self.text[..range.start], &self.text[range.clone()], &self.text[range.end..]);
+            let before = &self.text[..range.start];
+            let inside = &self.text[range.clone()];
+            let after = &self.text[range.end..];
             if !folded.text[at + sought.text.len()..].starts_with(is_combining_mark)
                 && !goes_on(inside.chars().next(), without_prefixes(before).chars().rev(), spelling)
                 && !goes_on(inside.chars().next_back(), after.chars(), spelling)
@@ -138,7 +139,8 @@ impl<'a> Locator<'a> {
 
     fn numbers(&self) -> &Places<(bool, String)> {
         self.numbers.get_or_init(|| {
-            let (digits, mut places) = (self.digits(), Places::new());
+            let digits = self.digits();
+            let mut places = Places::new();
             let mut numbers: Vec<WrittenNumber> = find_numbers(&digits.text).collect();
             let mark = decimal_mark(&digits.text, &numbers);
             for number in &mut numbers {
@@ -155,7 +157,8 @@ impl<'a> Locator<'a> {
 
     fn dates(&self) -> &Places<DateParts> {
         self.dates.get_or_init(|| {
-            let (digits, mut places) = (self.digits(), Places::new());
+            let digits = self.digits();
+            let mut places = Places::new();
             for found in find_dates(&digits.text) {
                 for parts in found.readings() {
                     places.entry(parts).or_default().push(digits.in_original(found.range.clone()));
@@ -199,7 +202,8 @@ fn without_prefixes(before: &str) -> &str {
 
 /// "2 100.00" may be two columns of a table, and "1,20,3" three fields of a row.
 fn add_number(places: &mut Places<(bool, String)>, digits: &AsciiDigits<'_>, number: &WrittenNumber) {
-    let (written, range) = (&digits.text[number.range.clone()], digits.in_original(number.range.clone()));
+    let written = &digits.text[number.range.clone()];
+    let range = digits.in_original(number.range.clone());
     let readings = [&number.with_decimal_point, &number.with_decimal_comma];
     for reading in readings.into_iter().flatten() {
         let signs: &[bool] = match number.sign {

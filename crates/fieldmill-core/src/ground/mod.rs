@@ -139,8 +139,11 @@ impl Leaf<'_> {
 /// Each leaf that is found, with its place. A value outside any list takes the place beside its label. In a list,
 /// the search goes on from the last place, so the rows of a table find their own values.
 fn places<'a, 'l>(leaves: &'l [Leaf<'a>], text: &str) -> Vec<(&'l Leaf<'a>, Range<usize>)> {
-    let (locator, mut places) = (Locator::new(text), Vec::new());
-    let (mut parent, mut row_start, mut last_end) = ("", 0, 0);
+    let locator = Locator::new(text);
+    let mut places = Vec::new();
+    let mut parent = "";
+    let mut row_start = 0;
+    let mut last_end = 0;
     for leaf in leaves {
         let own_parent = leaf.path.rsplit_once('/').map_or("", |(parent, _)| parent);
         if std::mem::replace(&mut parent, own_parent) != own_parent {
@@ -188,7 +191,8 @@ pub(crate) fn ungrounded(leaves: &[Leaf<'_>], text: &str) -> Vec<String> {
 pub(crate) fn spans(leaves: &[Leaf<'_>], text: &str, parsed: &ParsedDocument<'_>) -> BTreeMap<String, Span> {
     let mut found = places(leaves, text);
     found.sort_by_key(|(_, range)| range.start);
-    let (mut byte, mut start) = (0, 0);
+    let mut byte = 0;
+    let mut start = 0;
     let span = |(leaf, range): (&Leaf<'_>, Range<usize>)| {
         start += text[std::mem::replace(&mut byte, range.start)..range.start].chars().count();
         let page = Some(parsed.page_starts.partition_point(|page| *page <= range.start)).filter(|page| *page > 0);

@@ -1,10 +1,9 @@
 //! What a [`Run`](super::Run) asks its driver to do, and what the driver reports back.
 
+use crate::CallId;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use crate::{Checkpoint, Excerpt, Extractor, Failure, Framing, Prompt, Question, Usage};
+use crate::{Checkpoint, Extractor, Failure, Framing, Prompt, Question, Usage};
 
 #[derive(Debug, PartialEq)]
 pub enum Action {
@@ -14,21 +13,6 @@ pub enum Action {
     Call(Call),
     /// The checkpoint has the job's outcome.
     Done,
-}
-
-/// What a call is about. A correction has the id of the call that it corrects.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum CallId {
-    Whole,
-    /// One chunk of a long document, after its context.
-    Chunk(Excerpt),
-    /// That context alone.
-    Overlap(Excerpt),
-    /// The items that several chunks gave.
-    Repeats,
-    /// The single values on which the chunks disagree.
-    Disputes,
 }
 
 #[derive(Clone, Debug, PartialEq)]

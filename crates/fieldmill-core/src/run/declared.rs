@@ -9,7 +9,8 @@ use crate::{Details, Draft, Extractor, FieldSource};
 impl Draft {
     /// The fields that the page does not declare in full. `None` if the output is not a record.
     pub(super) fn missing_fields(&self, extractor: &Extractor) -> Option<Vec<String>> {
-        let (shapes, fields) = (extractor.output_schema()?.shapes(), extractor.record()?.fields.iter());
+        let shapes = extractor.output_schema()?.shapes();
+        let fields = extractor.record()?.fields.iter();
         let missing = fields.filter(|field| !is_complete(shapes, &field.shape, self.output.get(&field.name)));
         Some(missing.map(|field| field.name.clone()).collect())
     }

@@ -11,11 +11,12 @@ mod declared;
 mod reading;
 mod retry;
 
+use crate::CallId;
 use std::borrow::Cow;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-pub use action::{Action, ActionOutcome, Call, CallContent, CallId, CallSpec, Finish, OutputCap, Reply};
+pub use action::{Action, ActionOutcome, Call, CallContent, CallSpec, Finish, OutputCap, Reply};
 use cache::CacheStep;
 use jiff::Timestamp;
 use reading::Change;

@@ -24,17 +24,26 @@ const MAX_INLINED: u32 = 6;
 pub(crate) fn list_of(item: &Value) -> Value {
     fn move_references(value: &mut Value) {
         match value {
-            Value::Object(members) => members.iter_mut().for_each(|(key, value)| match value {
-                Value::String(target) if key == "$ref" && (target == "#" || target.starts_with("#/")) => {
-                    target.insert_str(1, "/items");
+            Value::Object(members) => {
+                for (key, value) in members.iter_mut() {
+                    match value {
+                        Value::String(target) if key == "$ref" && (target == "#" || target.starts_with("#/")) => {
+                            target.insert_str(1, "/items");
+                        }
+                        value => move_references(value),
+                    }
                 }
-                value => move_references(value),
-            }),
-            Value::Array(items) => items.iter_mut().for_each(move_references),
+            }
+            Value::Array(items) => {
+                for item in items.iter_mut() {
+                    move_references(item);
+                }
+            }
             _ => {}
         }
     }
-    let (mut item, mut list) = (item.clone(), Map::new());
+    let mut item = item.clone();
+    let mut list = Map::new();
     let text = item.to_string();
     if let Some(keys) = item.as_object_mut() {
         list.extend(keys.shift_remove_entry("$schema"));
@@ -121,9 +130,12 @@ fn at_path(root: &Value, path: &[String]) -> Value {
 
 /// A record with one field for each of `fields`: its name, its path in `root`, and whether it is required.
 pub(crate) fn for_fields<'a>(root: &Value, fields: impl Iterator<Item = (String, &'a [String], bool)>) -> Value {
-    let (mut properties, mut required) = (Map::new(), Vec::new());
+    let mut properties = Map::new();
+    let mut required = Vec::new();
     for (name, path, is_required) in fields {
-        required.extend(is_required.then(|| name.clone()));
+        if is_required {
+            required.push(name.clone());
+        }
         properties.insert(name, at_path(root, path));
     }
     let mut schema =

@@ -263,7 +263,8 @@ impl Writer<'_> {
         if record.others == Others::Wanted {
             return Err(Untranslatable::Construct("an object with both named and free keys"));
         }
-        let (mut properties, mut required) = (Map::new(), Vec::new());
+        let mut properties = Map::new();
+        let mut required = Vec::new();
         for field in &record.fields {
             self.size.properties += 1;
             self.size.name_chars += field.name.len();

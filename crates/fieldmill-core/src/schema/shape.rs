@@ -161,7 +161,9 @@ impl Shapes {
 
     /// The shapes that `shape` offers, with unions opened.
     pub fn variants<'a>(&'a self, shape: &'a Shape) -> Vec<&'a Shape> {
-        let (mut found, mut seen, mut open) = (Vec::new(), Vec::new(), vec![shape]);
+        let mut found = Vec::new();
+        let mut seen = Vec::new();
+        let mut open = vec![shape];
         while let Some(shape) = open.pop().map(|shape| self.resolved(shape)) {
             match &shape.kind {
                 _ if seen.contains(&std::ptr::from_ref(shape)) => {}
@@ -299,7 +301,8 @@ impl Builder<'_> {
             let branches: Vec<Shape> =
                 branches.iter().map(|branch| self.shape(&merge(shared.clone(), branch))).collect();
             let discriminator = keys.get("discriminator").and_then(|named| named["propertyName"].as_str());
-            let (is_decimal, discriminator) = (is_decimal(&branches), discriminator.map(str::to_owned));
+            let is_decimal = is_decimal(&branches);
+            let discriminator = discriminator.map(str::to_owned);
             return Shape { description, is_decimal, discriminator, ..union(branches) };
         }
         if let Some(values) =

@@ -102,10 +102,13 @@ pub(super) fn is_like_field(key: &str, value: &Value) -> bool {
 }
 
 fn object_of(fields: Map<String, Value>, path: &str) -> Result<Value, SchemaError> {
-    let (mut properties, mut required) = (Map::new(), Vec::new());
+    let mut properties = Map::new();
+    let mut required = Vec::new();
     for (name, written) in fields {
         let (schema, is_required) = field(written, &format!("{path}{}", pointer_step(&name)))?;
-        required.extend(is_required.then(|| name.clone()));
+        if is_required {
+            required.push(name.clone());
+        }
         properties.insert(name, schema);
     }
     Ok(json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false}))

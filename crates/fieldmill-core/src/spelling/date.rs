@@ -114,7 +114,8 @@ fn from_calendar(kind: AnyCalendarKind, year: i16, parts: DateParts) -> Option<D
 
 /// The numbers with which a day is written, in the Gregorian calendar first and then in the others in common use.
 pub(crate) fn spellings_of(date: Date) -> impl Iterator<Item = DateParts> {
-    let (month, day) = (date.month(), date.day());
+    let month = date.month();
+    let day = date.day();
     let gregorian =
         [Year::Full(date.year()), Year::LastTwoDigits(date.year() % 100)].map(|year| DateParts { year, month, day });
     let calendars = if MODERN_YEARS.contains(&date.year()) { &OTHER_CALENDARS[..] } else { &[] };

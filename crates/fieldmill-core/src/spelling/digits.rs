@@ -37,7 +37,8 @@ impl<'a> AsciiDigits<'a> {
         if original.is_ascii() || !original.chars().any(|c| ascii_form(c).is_some()) {
             return Self { text: original.into(), shifts: Vec::new() };
         }
-        let (mut text, mut shifts) = (String::with_capacity(original.len()), Vec::new());
+        let mut text = String::with_capacity(original.len());
+        let mut shifts = Vec::new();
         for (at, c) in original.char_indices() {
             let ascii = ascii_form(c);
             text.push(ascii.unwrap_or(c));

@@ -38,9 +38,11 @@ impl Group<'_> {
 
 /// In the order of the text, which has [ASCII digits](super::AsciiDigits).
 pub fn find_dates(text: &str) -> Vec<WrittenDate> {
-    let (groups, mut dates) = (groups(text), Vec::new());
+    let groups = groups(text);
+    let mut dates = Vec::new();
     // The groups from `free` on are part of no date yet.
-    let (mut free, mut next) = (0, 0);
+    let mut free = 0;
+    let mut next = 0;
     while let Some(group) = groups.get(next) {
         let rest = &groups[next..];
         let found = (in_numbers(rest, text).map(|date| (date, 3)))
@@ -68,7 +70,8 @@ pub fn find_dates(text: &str) -> Vec<WrittenDate> {
 }
 
 fn groups(text: &str) -> Vec<Group<'_>> {
-    let (mut groups, mut at) = (Vec::new(), 0);
+    let mut groups = Vec::new();
+    let mut at = 0;
     while let Some(offset) = text.as_bytes()[at..].iter().position(u8::is_ascii_digit) {
         let start = at + offset;
         let end = start + text.as_bytes()[start..].iter().take_while(|byte| byte.is_ascii_digit()).count();
@@ -110,7 +113,8 @@ fn mark(gap: &str) -> Option<char> {
 /// `2027-03-04`, `4.3.27`, `2027年3月4日` or `4 tháng 3 năm 2027`.
 fn in_numbers(groups: &[Group<'_>], text: &str) -> Option<WrittenDate> {
     let [first, second, third, ..] = groups else { return None };
-    let (range, middle) = (first.range.start..third.range.end, Some(second.small()?));
+    let range = first.range.start..third.range.end;
+    let middle = Some(second.small()?);
     let year_first = |year| (FirstPart::Year, year, middle, third.small());
     let day_first = (FirstPart::Day, third.year(), middle, first.small());
     let era_year = first.digits.parse().ok().filter(|_| first.digits.len() < 4).map(Year::OfEra);
@@ -314,7 +318,9 @@ fn compact(group: &Group<'_>) -> Option<WrittenDate> {
         )
     };
     let year_last = |end: usize| {
-        let (year, first, second) = (part(4..end).year(), part(0..2).small(), part(2..4).small());
+        let year = part(4..end).year();
+        let first = part(0..2).small();
+        let second = part(2..4).small();
         [(FirstPart::Day, year, second, first), (FirstPart::Month, year, first, second)]
     };
     let mut readings = match group.digits.len() {

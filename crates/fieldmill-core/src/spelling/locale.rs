@@ -218,7 +218,8 @@ impl Locale {
     /// The words for thousands, millions and so on, in full and abbreviated.
     fn scale_words(&self) -> &HashSet<String> {
         self.scale_words.get_or_init(|| {
-            let (preferences, mut words) = ((&self.id).into(), HashSet::new());
+            let preferences = (&self.id).into();
+            let mut words = HashSet::new();
             let formatters = [
                 CompactDecimalFormatter::try_new_short(preferences, Default::default()),
                 CompactDecimalFormatter::try_new_long(preferences, Default::default()),

@@ -30,7 +30,8 @@ pub fn date_words(text: &str) -> impl Iterator<Item = String> {
 
 /// The lower-case words of a name such as `invoiceNumber`, `product-SKU` or `Published at`.
 pub fn name_words(name: &str) -> Vec<String> {
-    let (mut words, mut follows_lower) = (vec![String::new()], false);
+    let mut words = vec![String::new()];
+    let mut follows_lower = false;
     for c in name.chars() {
         if !c.is_alphanumeric() || (c.is_uppercase() && follows_lower) {
             words.push(String::new());

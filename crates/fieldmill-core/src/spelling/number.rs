@@ -59,7 +59,8 @@ fn sign(before: &str, written: &str, after: &str) -> Sign {
     let has_fraction = written.contains(['.', ',']);
     // The sign may stand on either side of a currency: "-kr 6,45" and "kr -6,45".
     let bare = CurrencyMark::ending(before.trim_end_matches(is_space)).map_or(before, |(rest, _)| rest);
-    let (trimmed, follows) = (bare.trim_end_matches(is_space), after.trim_start_matches(is_space));
+    let trimmed = bare.trim_end_matches(is_space);
+    let follows = after.trim_start_matches(is_space);
     let follows = CurrencyMark::starting(follows).map_or(follows, |(_, rest)| rest.trim_start_matches(is_space));
     if let Some(rest) = trimmed.strip_suffix(MINUS_SIGNS) {
         let is_attached = !bare.ends_with(' ') && !bare.ends_with('\u{a0}');

@@ -6,6 +6,7 @@ mod story;
 mod xml;
 
 use std::collections::HashMap;
+use xml::{Relationship, broken};
 
 use fieldmill_core::Failure;
 use numbering::Numbering;
@@ -14,18 +15,7 @@ use xml::{Tag, attribute};
 
 use crate::Format;
 use crate::archive::{self, Archive};
-use crate::error::damaged;
 use crate::reader::Reader;
-
-fn broken(error: impl std::fmt::Display) -> Failure {
-    damaged(format_args!("the Word file is damaged: {error}"))
-}
-
-/// A link from one part of the file to another part, or to a web address.
-struct Relationship {
-    kind: String,
-    target: String,
-}
 
 struct Package<'a> {
     archive: Archive<'a>,
@@ -69,7 +59,8 @@ pub(crate) fn append(reader: &mut Reader, bytes: &[u8]) -> Result<(), Failure> {
     if !package.names.contains(&body) {
         return Err(broken("it has no body"));
     }
-    let (lists, styles) = (package.xml(reader, "word/numbering.xml")?, package.xml(reader, "word/styles.xml")?);
+    let lists = package.xml(reader, "word/numbering.xml")?;
+    let styles = package.xml(reader, "word/styles.xml")?;
     let mut numbering = Numbering::new(&lists, &styles).map_err(broken)?;
     let mut notes = Notes::default();
 

@@ -71,7 +71,9 @@ pub(super) struct Numbering {
 impl Numbering {
     pub fn new(numbering: &str, styles: &str) -> Result<Self, quick_xml::Error> {
         let mut read = Self::default();
-        let (mut id, mut index, mut is_in_list) = (String::new(), 0, false);
+        let mut id = String::new();
+        let mut index = 0;
+        let mut is_in_list = false;
         let (mut definition, mut list, mut level) = <(Definition, List, Level)>::default();
         walk(numbering, |tag| match tag {
             Tag::Open("abstractNum", tag) => (id, is_in_list) = (attribute(tag, "abstractNumId"), false),
@@ -107,7 +109,8 @@ impl Numbering {
         // The list 0 takes away the number that a style would give.
         let list_id = lineage.iter().find_map(|place| place.list.as_ref()).filter(|id| *id != "0")?;
         let Some(definition_id) = self.definition_of(list_id) else { return Some("-".into()) };
-        let (list, definition) = (self.lists.get_mut(list_id)?, self.definitions.get_mut(&definition_id)?);
+        let list = self.lists.get_mut(list_id)?;
+        let definition = self.definitions.get_mut(&definition_id)?;
         let by_style = || {
             let is_linked = |level: &Level| level.style.is_some() && level.style == own.style;
             definition.levels.iter().find(|(_, level)| is_linked(level)).map(|(index, _)| *index)

@@ -7,8 +7,8 @@ use quick_xml::events::BytesStart;
 
 use super::fields::Field;
 use super::numbering::{ListPlace, Numbering};
+use super::xml::{Relationship, broken};
 use super::xml::{Tag, attribute, is_on, value, walk};
-use super::{Relationship, broken};
 use crate::error::check_text_size;
 use crate::markdown_text::table_row;
 use crate::symbols::{private_symbol, symbol_font_character, symbol_of_font};
@@ -84,7 +84,8 @@ pub(super) struct Story<'a> {
 impl<'a> Story<'a> {
     pub fn new(numbering: &'a mut Numbering, notes: &'a mut Notes, links: &'a HashMap<String, Relationship>) -> Self {
         let (text, list_place, tables, fields) = Default::default();
-        let (look, within) = (Look::Plain, Within::Other);
+        let look = Look::Plain;
+        let within = Within::Other;
         Self {
             numbering,
             notes,

@@ -1,5 +1,7 @@
 //! Walking the XML of a Word file.
 
+use crate::error::damaged;
+use fieldmill_core::Failure;
 use quick_xml::escape::unescape;
 use quick_xml::events::{BytesStart, Event};
 
@@ -45,4 +47,14 @@ pub(super) fn value(tag: &BytesStart<'_>) -> String {
 
 pub(super) fn is_on(tag: &BytesStart<'_>) -> bool {
     !["0", "false", "off"].contains(&&*value(tag))
+}
+
+pub(super) fn broken(error: impl std::fmt::Display) -> Failure {
+    damaged(format_args!("the Word file is damaged: {error}"))
+}
+
+/// A link from one part of the file to another part, or to a web address.
+pub(super) struct Relationship {
+    pub kind: String,
+    pub target: String,
 }

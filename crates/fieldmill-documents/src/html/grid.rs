@@ -14,7 +14,8 @@ pub fn lay_out<'a>(rows: impl Iterator<Item = Node<'a>>) -> Vec<GridRow<'a>> {
     let span = |cell: Node<'_>, name| cell.attr(name).and_then(|span| span.trim().parse::<usize>().ok()).unwrap_or(1);
     // For each column: the cell from a row above that reaches down into it, and for how many more rows.
     let mut hanging: Vec<Option<(Node<'_>, usize)>> = Vec::new();
-    let (mut lines, mut section) = (Vec::new(), None);
+    let mut lines = Vec::new();
+    let mut section = None;
     for row in rows {
         // No cell reaches out of its table's head, body or foot.
         if std::mem::replace(&mut section, row.parent().map(|parent| parent.index)) != section {

@@ -67,7 +67,9 @@ impl Writer {
 
     fn text(&mut self, text: &str) {
         for c in text.chars().map(|c| if c == '\n' { ' ' } else { c }) {
-            self.out.extend((c != ' ' || !self.out.ends_with([' ', '\n'])).then_some(c));
+            if c != ' ' || !self.out.ends_with([' ', '\n']) {
+                self.out.push(c);
+            }
         }
     }
 
@@ -77,9 +79,10 @@ impl Writer {
         self.inline_depth += 1;
         self.children(node);
         self.inline_depth -= 1;
-        match self.out[start + before.len()..].trim().is_empty() && !before.starts_with('|') {
-            true => self.out.truncate(start),
-            false => self.out.push_str(after),
+        if self.out[start + before.len()..].trim().is_empty() && !before.starts_with('|') {
+            self.out.truncate(start);
+        } else {
+            self.out.push_str(after);
         }
     }
 
@@ -178,13 +181,19 @@ impl Writer {
                     && node.find("tr").all(is_plain_row) =>
             {
                 self.separate("\n\n");
-                node.children().filter(|part| part.is("caption")).for_each(|caption| self.element(caption));
+                for caption in node.children().filter(|part| part.is("caption")) {
+                    self.element(caption);
+                }
                 let rows = node.children().flat_map(Node::children).filter(|row| row.is("tr"));
-                lay_out(rows).into_iter().for_each(|(_, cells)| self.row(&cells));
+                for (_, cells) in lay_out(rows) {
+                    self.row(&cells);
+                }
                 self.separate("\n\n");
             }
             "tr" if self.inline_depth == 0 && node.children().nth(1).is_some() && is_plain_row(node) => {
-                lay_out([node].into_iter()).into_iter().for_each(|(_, cells)| self.row(&cells))
+                for (_, cells) in lay_out([node].into_iter()) {
+                    self.row(&cells);
+                }
             }
             "input" if matches!(node.attr("type"), Some("checkbox" | "radio")) => {
                 self.text(if node.attr("checked").is_some() { " [x] " } else { " [ ] " })

@@ -96,7 +96,8 @@ impl Page {
                     continue;
                 }
             };
-            let (index, is_block) = (self.elements.len(), is_block(name));
+            let index = self.elements.len();
+            let is_block = is_block(name);
             self.break_line(is_block);
             self.elements.push(Element {
                 name: name.clone(),
@@ -107,7 +108,8 @@ impl Page {
                 text: self.text.len()..0,
             });
             if !matches!(&**name, "style" | "svg" | "iframe" | "noframes" | "noembed" | "template") {
-                let (keeps_spaces, is_code) = (nesting.keeps_spaces || &**name == "pre", &**name == "script");
+                let keeps_spaces = nesting.keeps_spaces || &**name == "pre";
+                let is_code = &**name == "script";
                 self.add_children(tree, child, index, Nesting { depth: nesting.depth + 1, keeps_spaces, is_code })?;
             }
             (self.elements[index].end, self.elements[index].text.end) = (self.elements.len(), self.text.len());
@@ -131,7 +133,9 @@ impl Page {
     }
 
     fn break_line(&mut self, is_block: bool) {
-        self.text.extend((is_block && !self.text.ends_with('\n')).then_some('\n'));
+        if is_block && !self.text.ends_with('\n') {
+            self.text.push('\n');
+        }
     }
 
     fn add_text(&mut self, text: &str, keeps_spaces: bool) {
@@ -141,10 +145,14 @@ impl Page {
         let is_space = |c: char| c.is_ascii_whitespace();
         let needs_space = |text: &String| !text.ends_with([' ', '\n']);
         for (index, word) in text.split_ascii_whitespace().enumerate() {
-            self.text.extend(((index > 0 || text.starts_with(is_space)) && needs_space(&self.text)).then_some(' '));
+            if (index > 0 || text.starts_with(is_space)) && needs_space(&self.text) {
+                self.text.push(' ');
+            }
             self.text.push_str(word);
         }
-        self.text.extend((text.ends_with(is_space) && needs_space(&self.text)).then_some(' '));
+        if text.ends_with(is_space) && needs_space(&self.text) {
+            self.text.push(' ');
+        }
     }
 
     pub fn root(&self) -> Node<'_> {

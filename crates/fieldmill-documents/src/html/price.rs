@@ -44,7 +44,8 @@ pub fn is_named_price(node: Node<'_>) -> bool {
 
 /// An element's text, with a decimal point where only the layout sets the cents apart.
 pub fn price_text(node: Node<'_>) -> String {
-    let (text, range) = (&node.page.text, node.text_range());
+    let text = &node.page.text;
+    let range = node.text_range();
     let is_cents = |inner: &Node<'_>| {
         let digits = inner.text().trim_end_matches(|c: char| !c.is_ascii_digit());
         let before = text[range.start..inner.text_range().start].trim_end();
@@ -56,10 +57,8 @@ pub fn price_text(node: Node<'_>) -> String {
     };
     let Some(cents) = node.all().skip(1).take(20).find(is_cents) else { return node.text().to_owned() };
     let whole = text[range.start..cents.text_range().start].trim();
-    let (digits_end, mark) = (
-        whole.rfind(|c: char| c.is_ascii_digit()).map_or(0, |at| at + 1),
-        if whole.trim_end_matches('.').contains('.') { ',' } else { '.' },
-    );
+    let digits_end = whole.rfind(|c: char| c.is_ascii_digit()).map_or(0, |at| at + 1);
+    let mark = if whole.trim_end_matches('.').contains('.') { ',' } else { '.' };
     let rest = text[cents.text_range().start..range.end].trim();
     format!("{}{mark}{rest}{}", &whole[..digits_end], whole[digits_end..].trim_matches(['.', ',', ' ', '\n', '^']))
 }
@@ -68,7 +67,9 @@ pub fn price_text(node: Node<'_>) -> String {
 pub fn current_price_text(node: Node<'_>) -> String {
     let is_old = |inner: &Node<'_>| inner.is_strike_tag() && has_digit(inner.text());
     let without_old = node.all().skip(1).take(20).find(is_old).map(|old| {
-        let (text, whole, old) = (&node.page.text, node.text_range(), old.text_range());
+        let text = &node.page.text;
+        let whole = node.text_range();
+        let old = old.text_range();
         format!("{} {}", &text[whole.start..old.start], &text[old.end..whole.end]).trim().to_owned()
     });
     let after_old = || Some(WAS_AND_NOW.captures(node.text())?[1].to_owned());

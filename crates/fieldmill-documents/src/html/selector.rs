@@ -41,10 +41,14 @@ fn matches(root: Node<'_>, selectors: &[&str], started: Instant) -> Result<HashM
     let mut copies = vec![document.root()];
     copy_children(root, &mut copies);
     let find = |selector: &&str| {
-        let (matcher, mut caches, mut found) = (compile(selector).map_err(damaged)?, Default::default(), Vec::new());
+        let matcher = compile(selector).map_err(damaged)?;
+        let mut caches = Default::default();
+        let mut found = Vec::new();
         for (index, copy) in copies.iter().enumerate().skip(1) {
             check_time(started)?;
-            found.extend(matcher.match_element_with_caches(copy, &mut caches).then_some(index));
+            if matcher.match_element_with_caches(copy, &mut caches) {
+                found.push(index);
+            }
         }
         Ok(((*selector).to_owned(), found))
     };
@@ -53,7 +57,8 @@ fn matches(root: Node<'_>, selectors: &[&str], started: Instant) -> Result<HashM
 
 /// Each copy stands at its original's index.
 fn copy_children(node: Node<'_>, copies: &mut Vec<NodeRef<'_>>) {
-    let (parent, mut at) = (copies[node.index], node.text_range().start);
+    let parent = copies[node.index];
+    let mut at = node.text_range().start;
     let copy_text = |start: usize, end: usize| {
         let text = node.page.text[start..end].trim_matches('\n');
         (!text.is_empty()).then(|| parent.append_child(&parent.tree.new_text(text)));

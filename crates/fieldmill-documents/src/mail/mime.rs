@@ -74,7 +74,8 @@ fn append_attachment(reader: &mut Reader, part: MessagePart<'_>, name: &str) -> 
     if let Some(inner) = part.nested() {
         return append_message(reader, inner);
     }
-    let (bytes, name) = (contents(part)?, if is_html(part) { ".html" } else { name });
+    let bytes = contents(part)?;
+    let name = if is_html(part) { ".html" } else { name };
     let is_inline = !part.content_disposition().is_some_and(|disposition| disposition.is_attachment());
     match Format::of(name, None, &bytes) {
         Format::Text | Format::Html if part.is_text() => reader.write(&text(part)?),

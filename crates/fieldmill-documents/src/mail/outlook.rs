@@ -71,7 +71,8 @@ impl Message<'_, '_> {
     fn append(&mut self, reader: &mut Reader, folder: &Path) -> Result<(), Failure> {
         let internet_encoding = self.code_page(folder, INTERNET_CODE_PAGE)?;
         self.encoding = self.code_page(folder, MESSAGE_CODE_PAGE)?.or(internet_encoding).or(self.encoding);
-        let (mut to, mut copied) = (Vec::new(), Vec::new());
+        let mut to = Vec::new();
+        let mut copied = Vec::new();
         for recipient in self.children(folder, "__recip_")? {
             let named = self.person(&recipient, DISPLAY_NAME, &RECIPIENT_ADDRESSES)?;
             match self.number(&recipient, RECIPIENT_TYPE)?.map(|kind| kind & 0xf) {

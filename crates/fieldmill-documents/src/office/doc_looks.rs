@@ -2,7 +2,6 @@
 
 use std::io::{self, Cursor, Read, Seek, Write};
 
-use super::looks::TAB;
 use crate::reader::Reader;
 
 /// A `.doc` file keeps the looks of its text in pages of this size (MS-DOC 2.9.33).
@@ -15,12 +14,16 @@ const PIECE_LIST_AT: usize = 0x1a2;
 
 pub(super) fn change(reader: &mut Reader, bytes: &[u8]) -> io::Result<Vec<u8>> {
     let mut file = cfb::CompoundFile::open(Cursor::new(bytes.to_vec()))?;
-    let (mut text, mut tables) = (Vec::new(), Vec::new());
+    let mut text = Vec::new();
+    let mut tables = Vec::new();
     file.open_stream("WordDocument")?.read_to_end(&mut text)?;
     let number_at =
         |at: usize| text.get(at..).and_then(<[u8]>::first_chunk).map_or(0, |bytes| u32::from_le_bytes(*bytes) as usize);
-    let (flags, start, length) = (number_at(FLAGS_AT), number_at(PAGE_LIST_AT), number_at(PAGE_LIST_AT + 4));
-    let (pieces_start, pieces_length) = (number_at(PIECE_LIST_AT), number_at(PIECE_LIST_AT + 4));
+    let flags = number_at(FLAGS_AT);
+    let start = number_at(PAGE_LIST_AT);
+    let length = number_at(PAGE_LIST_AT + 4);
+    let pieces_start = number_at(PIECE_LIST_AT);
+    let pieces_length = number_at(PIECE_LIST_AT + 4);
     // The oldest versions of the format have no such stream.
     if let Ok(mut stream) = file.open_stream(if flags & 0x200 == 0 { "0Table" } else { "1Table" }) {
         stream.read_to_end(&mut tables)?;
@@ -112,3 +115,6 @@ fn change_properties(mut properties: &mut [u8]) -> bool {
     }
     is_symbol
 }
+
+/// Stands for a tab. It is one byte in Word's narrow text too.
+pub(super) const TAB: char = '¦';

@@ -12,13 +12,10 @@ use anydoc::Format;
 use fieldmill_core::Failure;
 use regex::bytes::{Captures, Regex};
 
-use super::doc_looks;
+use super::doc_looks::{self, TAB};
 use crate::archive;
 use crate::error::damaged;
 use crate::reader::Reader;
-
-/// Stands for a tab. It is one byte in Word's narrow text too.
-pub(super) const TAB: char = '¦';
 
 fn pattern(source: &str) -> Regex {
     Regex::new(&format!("(?-u){source}")).expect("the pattern is valid")

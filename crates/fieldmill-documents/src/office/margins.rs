@@ -64,7 +64,9 @@ fn lengthen_doc_body(reader: &mut Reader, bytes: &[u8]) -> io::Result<Vec<u8>> {
 
 /// All the text in a file's styles is in its margins, apart from that of number formats.
 fn odt_margins(styles: &str) -> Result<String, quick_xml::Error> {
-    let (mut xml, mut text, mut is_in_margins) = (quick_xml::Reader::from_str(styles), String::new(), false);
+    let mut xml = quick_xml::Reader::from_str(styles);
+    let mut text = String::new();
+    let mut is_in_margins = false;
     loop {
         match xml.read_event()? {
             Event::Start(tag) if tag.local_name().as_ref() == "master-styles" => is_in_margins = true,

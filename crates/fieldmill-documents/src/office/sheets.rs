@@ -88,7 +88,8 @@ pub(super) fn append(reader: &mut crate::reader::Reader, document: &Document, by
 fn sheets_of(document: &Document, bytes: &[u8]) -> Result<Vec<Sheet>, Failure> {
     let broken = |error| damaged(format_args!("the file is damaged: {error}"));
     let mut workbook = calamine::open_workbook_auto_from_rs(Cursor::new(bytes)).map_err(broken)?;
-    let (mut tables, mut heading) = (Vec::new(), None);
+    let mut tables = Vec::new();
+    let mut heading = None;
     for block in &document.blocks {
         match block {
             Block::Heading { content, .. } => heading = Some(inlines_to_plain_text(content)),

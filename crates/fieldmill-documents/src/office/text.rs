@@ -4,7 +4,7 @@ use anydoc::model::{Block, CellSlot, Document, Inline, LinkTarget, List, Table};
 use fieldmill_core::Failure;
 use fieldmill_core::spelling::MINUS_SIGNS;
 
-use super::looks::TAB;
+use super::doc_looks::TAB;
 use crate::error::check_text_size;
 use crate::markdown_text::{link, table_row};
 use crate::symbols::{checkbox, private_symbol, symbol_font_character};
@@ -59,7 +59,8 @@ impl Writer<'_> {
 
     /// A merged cell stands in its first column, in every row that it spans and that has a cell of its own.
     pub fn cells(&self, table: &Table) -> Result<Vec<Vec<String>>, Failure> {
-        let (mut rows, mut bytes) = (Vec::<Vec<String>>::new(), 0);
+        let mut rows = Vec::<Vec<String>>::new();
+        let mut bytes = 0;
         for slots in &table.grid {
             let has_own = slots.iter().any(|slot| matches!(slot, CellSlot::Origin(cell) if !cell.is_empty()));
             let mut row = Vec::new();
@@ -81,7 +82,8 @@ impl Writer<'_> {
     }
 
     fn inlines(&self, inlines: &[Inline]) -> String {
-        let (mut line, mut is_italic) = (String::new(), false);
+        let mut line = String::new();
+        let mut is_italic = false;
         for inline in inlines {
             // Raised text has been made italic, and its digits are no part of the number beside it.
             if let Inline::Text { text, style } = inline {

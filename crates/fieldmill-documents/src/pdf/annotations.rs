@@ -75,7 +75,8 @@ pub(super) fn has_attached_files(pdf: &Pdf) -> bool {
 
 /// The boxes of the pieces of text that were struck out with a viewer.
 pub(super) fn struck(page: &Page<'_>) -> Vec<Rect> {
-    let (mut boxes, transform) = (Vec::new(), page.initial_transform(true).to_kurbo());
+    let mut boxes = Vec::new();
+    let transform = page.initial_transform(true).to_kurbo();
     for (annotation, _) in shown(page, &["StrikeOut"]) {
         let corners: Vec<f64> = annotation.get::<Array<'_>>("QuadPoints").iter().flat_map(Array::filter_iter).collect();
         for [x0, y0, x1, y1, x2, y2, ..] in corners.as_chunks::<8>().0 {

@@ -1,20 +1,18 @@
 //! Arabic and Hebrew. A page holds them from left to right, as they are shown, and they are read the other way.
 
+use super::glyphs::is_right_to_left;
 use std::borrow::Cow;
 
 use icu_properties::CodePointMapData;
 use icu_properties::props::BidiMirroringGlyph;
-use unicode_bidi::{BidiClass, Level, ParagraphBidiInfo, bidi_class};
+use unicode_bidi::{Level, ParagraphBidiInfo};
 
 use super::words::Word;
 
-pub(super) fn is_right_to_left(c: char) -> bool {
-    c >= '\u{590}' && matches!(bidi_class(c), BidiClass::R | BidiClass::AL)
-}
-
 /// Whether most of the letters are of a script that is written from right to left. `None` if there are no letters.
 pub(super) fn is_mostly_right_to_left<'a>(words: impl Iterator<Item = &'a Word>) -> Option<bool> {
-    let (mut letters, mut backward) = (0, 0);
+    let mut letters = 0;
+    let mut backward = 0;
     for letter in words.flat_map(|word| word.text.chars()).filter(|c| c.is_alphabetic()) {
         letters += 1;
         backward += usize::from(is_right_to_left(letter));
@@ -65,7 +63,8 @@ pub(super) fn reading_order(words: Vec<Word>, is_in_right_to_left_text: bool) ->
     }
     shown.pop();
     // A telephone number is shown from left to right as a whole, so it is ordered as one number.
-    let (mut text, mut is_in_number) = (String::new(), false);
+    let mut text = String::new();
+    let mut is_in_number = false;
     for (index, (c, _)) in shown.iter().enumerate() {
         let is_before_digit = shown.get(index + 1).is_some_and(|(next, _)| next.is_ascii_digit());
         is_in_number = if is_in_number {

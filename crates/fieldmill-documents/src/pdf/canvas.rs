@@ -132,7 +132,8 @@ fn scales(transform: Affine) -> (f64, f64) {
 /// The interpreter stretches each glyph of a font that the file lacks, which hides the text's own scale. That shows
 /// in the steps from glyph to glyph: they fit the font's size better than they fit the stretched glyphs.
 fn is_stretched(glyphs: &[PositionedGlyph<'_>]) -> bool {
-    let (mut stretched_error, mut own_error) = (0.0, 0.0);
+    let mut stretched_error = 0.0;
+    let mut own_error = 0.0;
     for pair in glyphs.windows(2) {
         let (along, across) = scales(pair[0].transform());
         let step = (pair[1].transform().translation() - pair[0].transform().translation()).length();
@@ -168,10 +169,12 @@ fn angle_of(transform: Affine, is_vertical: bool) -> i16 {
 
 impl<'a> Device<'a> for Canvas {
     fn draw_glyph_run(&mut self, run: &GlyphRun<'_, 'a>, props: DrawProps<'a>, _: &DrawMode) {
-        let (glyphs, is_vertical) = (run.glyphs(), run.writing_mode() == WritingMode::Vertical);
+        let glyphs = run.glyphs();
+        let is_vertical = run.writing_mode() == WritingMode::Vertical;
         let Some(first) = glyphs.first() else { return };
         let angle = angle_of(props.transform * first.transform(), is_vertical);
-        let (turn, em) = (upright(angle), em_of(glyphs));
+        let turn = upright(angle);
+        let em = em_of(glyphs);
         let is_stretched = is_stretched(glyphs);
         for glyph in glyphs {
             let transform = props.transform * glyph.transform();
@@ -228,7 +231,8 @@ impl<'a> Device<'a> for Canvas {
     }
 
     fn draw_image(&mut self, image: Image<'a, '_>, props: ImageDrawProps<'a>) {
-        let (width, height) = (image.width(), image.height());
+        let width = image.width();
+        let height = image.height();
         let place = props.transform.transform_rect_bbox(Rect::new(0.0, 0.0, width.into(), height.into()));
         self.pictures.push(Picture { pixels: u64::from(width) * u64::from(height), place });
     }

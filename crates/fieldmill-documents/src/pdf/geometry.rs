@@ -52,7 +52,8 @@ impl Place {
     }
 
     pub fn on_page(self) -> Rect {
-        let (top, bottom) = (self.depth - ASCENT * self.size, self.depth + DESCENT * self.size);
+        let top = self.depth - ASCENT * self.size;
+        let bottom = self.depth + DESCENT * self.size;
         upright(-self.angle).transform_rect_bbox(Rect::new(
             self.start.into(),
             top.into(),
@@ -107,7 +108,8 @@ pub(super) struct Rulings {
 impl Rulings {
     /// A slanted line is passed over.
     pub fn add(&mut self, from: Point, to: Point) {
-        let (line, tolerance) = (Rect::from_points(from, to), f64::from(RULING_TOLERANCE));
+        let line = Rect::from_points(from, to);
+        let tolerance = f64::from(RULING_TOLERANCE);
         let half_points = |at: f64| (at * 2.0).round() as f32 / 2.0;
         if line.height() <= tolerance && line.width() > tolerance {
             self.level.0.push(Segment { at: half_points(line.y0), from: line.x0 as f32, to: line.x1 as f32 });
@@ -136,13 +138,15 @@ impl Rulings {
 
     /// Whether a line stands in the gap between two pieces of text on one baseline.
     pub fn parts_neighbours(&self, left: Place, right: Place) -> bool {
-        let (height, slack) = (left.depth - 0.3 * left.size, 0.1 * left.size);
+        let height = left.depth - 0.3 * left.size;
+        let slack = 0.1 * left.size;
         self.crossed(left.angle, (left.end - slack, height), (right.start + slack, height), 1) > 0
     }
 
     /// The ends of each line that runs along the text at `line`, at the height at which text is struck out.
     pub fn through(&self, line: Place) -> Vec<(f32, f32)> {
-        let (top, bottom) = (line.depth - 0.45 * line.size, line.depth - 0.15 * line.size);
+        let top = line.depth - 0.45 * line.size;
+        let bottom = line.depth - 0.15 * line.size;
         // On a page that is turned, either measure may run against the page's own.
         let (segments, across, along) = match line.angle {
             0 => (&self.level, 1.0, 1.0),
@@ -159,7 +163,8 @@ impl Rulings {
 
     /// Whether a line runs below `upper` and above `lower`. An underline, which is no wider than its text, does not.
     pub fn parts_lines(&self, upper: Place, lower: Place) -> bool {
-        let (top, bottom) = (upper.depth, lower.depth - 0.5 * lower.size);
+        let top = upper.depth;
+        let bottom = lower.depth - 0.5 * lower.size;
         let is_ruled = |along: f32, top: f32| self.crossed(upper.angle, (along, top), (along, bottom), 1) > 0;
         top < bottom
             && is_ruled(lower.middle(), top)
@@ -171,7 +176,8 @@ impl Rulings {
     /// Whether lines both above and below the text, and one between the two pieces, make them cells of a grid.
     pub fn boxes_in(&self, left: Place, right: Place) -> bool {
         let far = 100.0 * left.size;
-        let (top, bottom) = ((left.middle(), left.depth - far), (left.middle(), left.depth + far));
+        let top = (left.middle(), left.depth - far);
+        let bottom = (left.middle(), left.depth + far);
         self.parts_neighbours(left, right) && self.crossed(left.angle, top, bottom, 3) == 3
     }
 }

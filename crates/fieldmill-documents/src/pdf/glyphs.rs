@@ -1,12 +1,12 @@
 //! A page's glyphs in the order in which they were drawn, each with the text that it stands for.
 
 use std::ops::Range;
+use unicode_bidi::{BidiClass, bidi_class};
 
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
 use super::annotations::TypedValue;
-use super::bidi::is_right_to_left;
 use super::geometry::{Place, upright};
 use crate::symbols::private_symbol;
 
@@ -209,4 +209,16 @@ impl Glyphs {
         let glyph = Glyph { is_typed: true, ..self.stored(&text, place) };
         self.all.insert(index, glyph);
     }
+}
+
+pub(super) fn is_right_to_left(c: char) -> bool {
+    c >= '\u{590}' && matches!(bidi_class(c), BidiClass::R | BidiClass::AL)
+}
+
+/// Glyphs that were drawn one after another, along one line.
+pub(super) struct Run {
+    pub glyphs: Range<usize>,
+    /// It leaves out any spaces at the ends.
+    pub place: Place,
+    pub words: usize,
 }

@@ -5,7 +5,7 @@ use hayro_interpret::kurbo::Rect;
 use super::canvas::Canvas;
 use super::geometry::Place;
 use super::glyphs::Glyph;
-use super::reading_order::Run;
+use super::glyphs::Run;
 
 /// A glyph that is drawn again within this share of the font's size makes it look bold, or gives it a shadow.
 const OVERPRINT_OFFSET: f32 = 0.15;

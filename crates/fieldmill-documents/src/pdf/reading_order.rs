@@ -1,8 +1,8 @@
 //! Putting a page's glyphs into lines. They are drawn in any order, often a value before its label.
 
+use super::glyphs::Run;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use super::canvas::Canvas;
 use super::geometry::Place;
@@ -13,14 +13,6 @@ const COLUMN_LINES: usize = 6;
 const PROSE_WORDS: usize = 5;
 /// On such a page, a new column starts where the drawing goes back up by more than this many times the font's size.
 const COLUMN_RISE: f32 = 6.0;
-
-/// Glyphs that were drawn one after another, along one line.
-pub(super) struct Run {
-    pub glyphs: Range<usize>,
-    /// It leaves out any spaces at the ends.
-    pub place: Place,
-    words: usize,
-}
 
 /// The page's lines, in flows that are each read from the top down. Columns of prose are flows of their own, in the
 /// order in which they were drawn, and so is text that runs in another direction.

@@ -49,7 +49,8 @@ fn own_copy(document: &Document, page: ObjectId) -> Dictionary {
 }
 
 fn reachable(document: &Document, start: &Object) -> HashSet<ObjectId> {
-    let (mut found, mut open) = (HashSet::new(), vec![start]);
+    let mut found = HashSet::new();
+    let mut open = vec![start];
     while let Some(object) = open.pop() {
         match object {
             Object::Reference(id) if found.insert(*id) => open.extend(document.objects.get(id)),
@@ -64,7 +65,8 @@ fn reachable(document: &Document, start: &Object) -> HashSet<ObjectId> {
 }
 
 fn single_page(document: &Document, page: ObjectId) -> Result<Vec<u8>, Failure> {
-    let (mut single, mut keys) = (Document::with_version("1.7"), own_copy(document, page));
+    let mut single = Document::with_version("1.7");
+    let mut keys = own_copy(document, page);
     // Pages may share one list of all the document's images.
     let program = document.get_page_content(page);
     if let Ok(mut resources) = keys.get_deref(b"Resources", document).and_then(Object::as_dict).cloned()

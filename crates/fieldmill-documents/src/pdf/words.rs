@@ -5,8 +5,8 @@ use fieldmill_core::spelling::MINUS_SIGNS;
 use super::canvas::Canvas;
 use super::geometry::Place;
 use super::glyphs::Glyph;
+use super::glyphs::Run;
 use super::overprint;
-use super::reading_order::Run;
 
 /// As shares of the font's size: a gap that parts words, and one that always parts cells.
 pub(super) const WORD_GAP: f32 = 0.12;
@@ -137,7 +137,8 @@ impl<'a> WordMaker<'a> {
                 continue;
             }
             let is_attached = |pair: &&[&Glyph]| {
-                let (left, right) = (pair[0].place, pair[1].place);
+                let left = pair[0].place;
+                let right = pair[1].place;
                 let gap = (right.start - left.end) / left.size.max(right.size) - letter_spacing;
                 !pair[1].is_space
                     && gap <= WORD_GAP
@@ -157,7 +158,8 @@ impl<'a> WordMaker<'a> {
     fn letter_spacing(&self, glyphs: &[&Glyph]) -> f32 {
         let pairs = glyphs.windows(2).filter(|pair| !pair[0].is_space && !pair[1].is_space);
         let gaps = pairs.map(|pair| (pair[1].place.start - pair[0].place.end) / pair[1].place.size);
-        let (count, spread) = (gaps.clone().count(), gaps.clone().filter(|gap| *gap > WORD_GAP / 2.0));
+        let count = gaps.clone().count();
+        let spread = gaps.clone().filter(|gap| *gap > WORD_GAP / 2.0);
         let has_letters = || glyphs.iter().any(|glyph| self.canvas.glyphs.text(glyph).contains(char::is_alphabetic));
         if count < 3 || spread.clone().count() * 4 < count * 3 || !has_letters() {
             return 0.0;
@@ -169,7 +171,8 @@ impl<'a> WordMaker<'a> {
 
     /// `None` if the two are one word.
     fn gap(&self, left: &Piece<'_>, right: &Piece<'_>) -> Option<Gap> {
-        let (width, size) = (right.place.start - left.place.end, left.place.size.max(right.place.size));
+        let width = right.place.start - left.place.end;
+        let size = left.place.size.max(right.place.size);
         // Some programs draw a space, and then letters over it.
         let slack = WORD_GAP / 2.0 * size;
         let is_in_gap = |space: f32| left.place.end - slack <= space && space <= right.place.start + slack;

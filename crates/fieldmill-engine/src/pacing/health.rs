@@ -15,6 +15,13 @@ const THROTTLES_TO_LEARN: u32 = 3;
 /// Until the first response shows the limits, the calls in flight double this often: 256 take about a second.
 const START_DOUBLING: Duration = Duration::from_millis(150);
 const WINDOW: Duration = Duration::from_secs(20);
+/// After a 429 the rate starts at this share of what got through. It then grows
+/// slowly at first, near the old limit, and ever faster in case the limit has risen.
+const RESTART_SHARE: f64 = 0.9;
+/// At this pace the rate is back at the old limit in under five seconds.
+const GROWTH_PER_SECOND: f64 = 0.02;
+/// The cubic term has added the whole old rate after this many seconds.
+const CUBIC_SECONDS: f64 = 10.0;
 /// A learnt rate has grown a thousandfold by then.
 const FORGET_RATE_AFTER: Duration = Duration::from_secs(100);
 /// While more than this share of first tries fail, a failing job is not to blame.
@@ -106,7 +113,8 @@ impl Health {
                 return Clearance::Wait(learnt.next_send - now);
             }
             let age = (now - learnt.since).as_secs_f64();
-            let per_second = learnt.per_second * (0.9 + 0.02 * age + (age / 10.0).powi(3));
+            let per_second =
+                learnt.per_second * (RESTART_SHARE + GROWTH_PER_SECOND * age + (age / CUBIC_SECONDS).powi(3));
             // Timers fire late; catching up a little keeps the average right.
             learnt.next_send =
                 learnt.next_send.max(now - Duration::from_millis(20)) + Duration::from_secs_f64(1.0 / per_second);
@@ -213,7 +221,9 @@ mod tests {
     fn an_outage_lets_one_trial_through_at_a_time_until_an_answer() {
         let start = Instant::now();
         let mut health = Health::new(start);
-        (0..FAILURES_TO_OPEN).for_each(|_| _ = health.handle_failure(true, start));
+        for _ in 0..FAILURES_TO_OPEN {
+            health.handle_failure(true, start);
+        }
         let trials = (0..60_000).filter(|ms| health.admit(start + MS * *ms, false) == Clearance::Go).count();
         assert!((15..40).contains(&trials), "{trials}");
         assert!(health.handle_answer(start + MS * 60_000));
@@ -229,7 +239,9 @@ mod tests {
             health.handle_answer(now);
         }
         assert!(!health.is_well_since(0));
-        (0..10).for_each(|_| _ = health.handle_answer(now));
+        for _ in 0..10 {
+            health.handle_answer(now);
+        }
         assert!(health.is_well_since(0) && !health.is_well_since(health.answers()));
     }
 
@@ -237,7 +249,10 @@ mod tests {
     fn an_unstated_limit_is_learnt_from_throttling() {
         for limit in [5.0, 100.0, 2000.0] {
             let start = Instant::now();
-            let (mut health, mut allowance, mut accepted, mut throttled) = (Health::new(start), limit, 0.0, 0.0);
+            let mut health = Health::new(start);
+            let mut allowance = limit;
+            let mut accepted = 0.0;
+            let mut throttled = 0.0;
             for ms in 0..300_000 {
                 let now = start + MS * ms;
                 allowance = f64::min(limit, allowance + limit / 1000.0);
@@ -253,7 +268,8 @@ mod tests {
                     }
                 }
             }
-            let (used, refused) = (accepted / (limit * 300.0), throttled / accepted);
+            let used = accepted / (limit * 300.0);
+            let refused = throttled / accepted;
             assert!(used > 0.9 && refused < 0.1, "{limit}/s: used {used}, refused {refused}");
         }
     }

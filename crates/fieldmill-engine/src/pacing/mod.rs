@@ -100,7 +100,9 @@ struct Ticket<'a> {
 
 impl Drop for Ticket<'_> {
     fn drop(&mut self) {
-        self.pacer.shared.iter().for_each(|shared| shared.release(&self.pacer.key, self.number));
+        if let Some(shared) = &self.pacer.shared {
+            shared.release(&self.pacer.key, self.number);
+        }
     }
 }
 
@@ -163,7 +165,8 @@ impl Pacer {
             }
             None => None,
         };
-        let (mut reserved_tokens, mut ticket) = (0, None);
+        let mut reserved_tokens = 0;
+        let mut ticket = None;
         if let Some(gate) = &mut gate {
             self.wait_until_healthy(may_divert).await?;
             (reserved_tokens, ticket) = self.reserve(gate, request).await;
@@ -311,7 +314,8 @@ impl Permit<'_> {
 
     /// `is_first_try` is false for a job that has been failing, whose failures say little about the model.
     pub fn failed(self, fault: &Fault, is_first_try: bool) {
-        let (pacer, now) = (self.pacer, Instant::now());
+        let pacer = self.pacer;
+        let now = Instant::now();
         let mut state = pacer.state();
         match fault {
             Fault::Throttled { retry_after, stated_limits } => {
@@ -325,7 +329,9 @@ impl Permit<'_> {
                         ),
                         _ => tracing::debug!(model = pacer.key, ?wait, "throttled"),
                     }
-                    pacer.shared.iter().for_each(|shared| shared.cool_down(&pacer.key, wait));
+                    if let Some(shared) = &pacer.shared {
+                        shared.cool_down(&pacer.key, wait);
+                    }
                 }
             }
             Fault::Unavailable { cause, .. } => {

@@ -24,7 +24,7 @@ async fn work(prepared: &Prepared, options: RunOptions, jobs: Vec<Job>) -> (RunS
 #[tokio::test(start_paused = true)]
 async fn a_budget_holds_across_runs_and_a_higher_one_finishes_the_rest() {
     let model = ScriptedModel::new(|_, _| Scripted::Reply(json!({"n": 1})));
-    let prepared = model.prepare(&format!("model: {{maxOutputTokens: 100}}\n{COUNTER}"), "");
+    let prepared = model.prepare(&format!("model: {{maxTokens: 100}}\n{COUNTER}"), "");
     let folder = tempfile::tempdir().unwrap();
     let with_budget = |dollars: f64| RunOptions {
         results: Some(folder.path().join("out.jsonl")),

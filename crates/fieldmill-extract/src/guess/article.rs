@@ -48,7 +48,8 @@ pub fn without_lead_in(name: &str) -> &str {
 /// The main heading, if `declared` is the same title as it was worded for search engines.
 pub(super) fn reworded_heading(region: &Region<'_>, declared: &str) -> Option<String> {
     let heading = plain(region.heading.filter(|heading| heading.is("h1"))?.text());
-    let (shown, stated) = (name_words(&heading), name_words(declared));
+    let shown = name_words(&heading);
+    let stated = name_words(declared);
     let shared = shown.iter().filter(|word| stated.contains(word)).count();
     (heading != declared && shown.len() >= 3 && shared * 2 >= stated.len()).then_some(heading)
 }
@@ -103,7 +104,8 @@ fn near_heading<'a>(region: &Region<'a>) -> &'a str {
     let Some(heading) = region.heading.filter(|_| region.is_whole_page) else {
         return if region.is_whole_page { "" } else { region.node.text() };
     };
-    let (text, range) = (&region.node.page.text, heading.text_range());
+    let text = &region.node.page.text;
+    let range = heading.text_range();
     &text[range.end..text.floor_char_boundary(range.end + NEAR_BYTES)]
 }
 
@@ -165,7 +167,8 @@ fn dated_texts(region: &Region<'_>) -> Vec<String> {
     let in_path = DATE_IN_PATH.captures(path).map(|parts| format!("{}-{}-{}", &parts[1], &parts[2], &parts[3]));
     // A date inside a sentence is what the article is about.
     let above = region.heading.map_or("", |heading| {
-        let (text, start) = (&region.node.page.text, heading.text_range().start);
+        let text = &region.node.page.text;
+        let start = heading.text_range().start;
         &text[text.floor_char_boundary(start.saturating_sub(80)).max(region.node.text_range().start)..start]
     });
     let below: Vec<&str> = near_heading(region).lines().collect();

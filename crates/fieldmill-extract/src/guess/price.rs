@@ -44,7 +44,8 @@ pub(super) fn price(region: &Region<'_>, converter: &Converter<'_>) -> Option<St
     for node in short.filter(|node| has_digit(node.text())) {
         let is_named = is_named_price(node);
         // The sign often stands just outside the number's own element.
-        let (page, range) = (&node.page.text, node.text_range());
+        let page = &node.page.text;
+        let range = node.text_range();
         let around =
             &page[page.floor_char_boundary(range.start.saturating_sub(1))..page.ceil_char_boundary(range.end + 2)];
         let has_currency = CURRENCY.is_match(node.text()) || (!around.contains('\n') && CURRENCY.is_match(around));
@@ -76,7 +77,9 @@ pub(super) fn price(region: &Region<'_>, converter: &Converter<'_>) -> Option<St
     let mut repeats: HashMap<&str, f64> = HashMap::new();
     for candidate in &candidates {
         let amounts = alike.entry(layout(candidate.node)).or_default();
-        amounts.extend((amounts.len() < 4 && !amounts.contains(&&*candidate.amount)).then_some(&*candidate.amount));
+        if amounts.len() < 4 && !amounts.contains(&&*candidate.amount) {
+            amounts.push(&*candidate.amount);
+        }
         *repeats.entry(&candidate.amount).or_default() += f64::from(candidate.score > 0.0);
     }
     let total = |candidate: &Candidate<'_>| {
@@ -123,7 +126,8 @@ fn score<'a>(region: &Region<'a>, node: Node<'a>, is_named: bool, has_currency: 
         .take_while(|above| above.text_range().len() <= 3 * node.text_range().len() + 20)
         .collect();
     let names: String = near.iter().map(|node| node.naming()).collect();
-    let (text, range) = (&node.page.text, node.text_range());
+    let text = &node.page.text;
+    let range = node.text_range();
     let digits_at = range.start + text[range.clone()].find(|c: char| c.is_ascii_digit()).unwrap_or(0);
     let before = text[text.floor_char_boundary(digits_at.saturating_sub(24))..digits_at].to_lowercase();
     let before = before.rsplit(|c: char| c.is_ascii_digit()).next().unwrap_or_default();

@@ -94,7 +94,8 @@ impl Link {
             return Ok(connection.clone());
         }
         // Starting anywhere spreads workers over a cluster's nodes.
-        let (first, mut causes) = (fastrand::usize(..self.addresses.len()), Vec::new());
+        let first = fastrand::usize(..self.addresses.len());
+        let mut causes = Vec::new();
         for address in self.addresses.iter().cycle().skip(first).take(self.addresses.len()) {
             match timeout(CONNECT_TIMEOUT, self.connect(address)).await {
                 Ok(Ok(connection)) => return Ok(current.insert(Arc::new(connection)).clone()),

@@ -68,7 +68,8 @@ impl Publisher {
 }
 
 async fn serve(link: Arc<Link>, requests: Arc<Mutex<mpsc::UnboundedReceiver<PublishRequest>>>) {
-    let (mut session, mut group) = (None, Vec::new());
+    let mut session = None;
+    let mut group = Vec::new();
     while requests.lock().await.recv_many(&mut group, MAX_GROUP).await > 0 {
         group.retain(|(_, caller)| !caller.is_closed());
         let sent = send(&link, &mut session, group.iter().flat_map(|(messages, _)| messages.iter())).await;

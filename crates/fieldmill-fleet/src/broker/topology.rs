@@ -94,7 +94,9 @@ impl Broker {
             Queue::Journal | Queue::Results(..) | Queue::Dead(_) => vec![("x-queue-type", text("stream"))],
         };
         let mut table = FieldTable::default();
-        arguments.into_iter().for_each(|(name, value)| _ = table.insert(name.into(), value));
+        for (name, value) in arguments {
+            table.insert(name.into(), value);
+        }
         let session = self.inbound.session().await?;
         session.queue_declare(self.names.queue(queue), QueueDeclareOptions::durable(), table).await?;
         Ok(())

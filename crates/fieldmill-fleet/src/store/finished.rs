@@ -33,7 +33,9 @@ impl Store {
 
     pub async fn mark_purged(&self, batch: &BatchId, keys: &[Digest]) -> Result<()> {
         let mut script = self.batch_script(script!("batch", "purge"), batch.into());
-        keys.iter().for_each(|key| _ = script.arg(&key.as_bytes()[..]));
+        for key in keys.iter() {
+            script.arg(&key.as_bytes()[..]);
+        }
         self.run(&script, Some(batch)).await
     }
 

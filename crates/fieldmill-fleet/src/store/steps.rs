@@ -47,13 +47,21 @@ async fn send(scripts: &Scripts, requests: Vec<StepRequest>) {
     for StepRequest { step, .. } in &requests {
         let mut words = step.args_iter().map(|word| if let redis::Arg::Simple(bytes) = word { bytes } else { b"" });
         script.arg(words.next()).arg(words.len());
-        words.for_each(|word| _ = script.arg(word));
+        for word in words {
+            script.arg(word);
+        }
     }
     match scripts.run::<Vec<Value>>(&script, Some(batch)).await {
         Ok(replies) => {
-            requests.into_iter().zip(replies).for_each(|(request, reply)| _ = request.caller.send(Ok(reply)))
+            for (request, reply) in requests.into_iter().zip(replies) {
+                let _ = request.caller.send(Ok(reply));
+            }
         }
-        Err(error) => requests.into_iter().for_each(|request| _ = request.caller.send(Err(error.clone()))),
+        Err(error) => {
+            for request in requests {
+                let _ = request.caller.send(Err(error.clone()));
+            }
+        }
     }
 }
 

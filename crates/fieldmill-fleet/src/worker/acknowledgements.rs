@@ -29,7 +29,8 @@ impl Acknowledgements {
     pub fn new(channel: Channel) -> (Self, impl Future<Output = ()>) {
         let (sender, mut notices) = mpsc::unbounded_channel();
         let settle = async move {
-            let (mut open, mut group) = (BTreeSet::new(), Vec::new());
+            let mut open = BTreeSet::new();
+            let mut group = Vec::new();
             while notices.recv_many(&mut group, 1024).await > 0 {
                 let (handed_back, acks) = plan(&mut open, group.drain(..));
                 // If the channel is gone, the broker has taken its messages back already.
@@ -68,7 +69,8 @@ impl Drop for AckGuard {
 
 /// The tags to hand back first, then those to acknowledge, each with whether it covers all before it.
 fn plan(open: &mut BTreeSet<Tag>, notices: impl Iterator<Item = Notice>) -> (Vec<Tag>, Vec<(Tag, bool)>) {
-    let (mut handed_back, mut done) = (Vec::new(), Vec::new());
+    let mut handed_back = Vec::new();
+    let mut done = Vec::new();
     for notice in notices {
         match notice {
             Notice::Delivered(tag) => _ = open.insert(tag),
@@ -88,9 +90,13 @@ mod tests {
     #[test]
     fn the_broker_is_told_of_exactly_the_finished_deliveries() {
         let mut rng = fastrand::Rng::with_seed(3);
-        let (mut open, mut working, mut at_broker, mut next) = (BTreeSet::new(), Vec::new(), BTreeSet::new(), 1);
+        let mut open = BTreeSet::new();
+        let mut working = Vec::new();
+        let mut at_broker = BTreeSet::new();
+        let mut next = 1;
         for _ in 0..2000 {
-            let (mut notices, mut finished) = (Vec::new(), BTreeSet::new());
+            let mut notices = Vec::new();
+            let mut finished = BTreeSet::new();
             for _ in 0..rng.usize(..12) {
                 if working.len() < rng.usize(1..6) {
                     notices.push(Notice::Delivered(next));
@@ -99,8 +105,11 @@ mod tests {
                     next += 1;
                     continue;
                 }
-                let (tag, is_done) = (working.swap_remove(rng.usize(..working.len())), rng.u8(..5) > 0);
-                finished.extend(is_done.then_some(tag));
+                let tag = working.swap_remove(rng.usize(..working.len()));
+                let is_done = rng.u8(..5) > 0;
+                if is_done {
+                    finished.insert(tag);
+                }
                 notices.push(if is_done { Notice::Done(tag) } else { Notice::HandedBack(tag) });
             }
             let (handed_back, acks) = plan(&mut open, notices.into_iter());

@@ -103,13 +103,17 @@ impl Context {
 }
 
 pub(super) async fn keep_up_to_date(context: Arc<Context>) {
-    let (fleet, batch_cache) = (&context.fleet, &context.batch_cache);
-    let (mut seen, mut recovery) = (None, None);
+    let fleet = &context.fleet;
+    let batch_cache = &context.batch_cache;
+    let mut seen = None;
+    let mut recovery = None;
     loop {
         let beat = async {
             let limited: Vec<String> = lock(&batch_cache.limited).drain().map(|batch| batch.to_string()).collect();
             let pulse = fleet.store.heartbeat(&context.id, context.lease(), &limited).await?;
-            pulse.cool_downs.iter().for_each(|(model, wait)| context.engine.cool_down(model, *wait));
+            for (model, wait) in pulse.cool_downs.iter() {
+                context.engine.cool_down(model, *wait);
+            }
             if seen.as_ref() != Some(&pulse.changes) {
                 batch_cache.refresh(&context).await?;
                 seen = Some(pulse.changes);

@@ -40,7 +40,8 @@ enum Disposition {
 }
 
 pub(super) async fn handle(context: Arc<Context>, source: Arc<Source>, message: Delivery, guard: AckGuard) {
-    let (fleet, address) = (&context.fleet, ReturnAddress::of(&message.properties));
+    let fleet = &context.fleet;
+    let address = ReturnAddress::of(&message.properties);
     let envelope = match read_header::<Envelope>("a queued job", &message.properties) {
         Some(Ok(envelope)) => envelope,
         // A producer has published straight to the batch's queue.
@@ -176,7 +177,9 @@ impl<'a> Work<'a> {
 
     async fn claim(&self, clock: HoldClock) -> Result<std::result::Result<Claimed<'a>, Disposition>> {
         let fleet = &self.context.fleet;
-        let (mut most_crashes, mut quarantine, mut waits) = (INNOCENT_CRASHES, None, DUPLICATE_WAITS.into_iter());
+        let mut most_crashes = INNOCENT_CRASHES;
+        let mut quarantine = None;
+        let mut waits = DUPLICATE_WAITS.into_iter();
         loop {
             match fleet.retry(|| fleet.store.claim(self.lease, most_crashes)).await? {
                 Claim::Claimed { crashes, stored, deferral } => {
@@ -233,7 +236,8 @@ impl<'a> Work<'a> {
             Some(Stop::Interrupted(Interrupt::Wait)) => Err(Disposition::Park(WAITING_LANE)),
             Some(Stop::Interrupted(Interrupt::Cancel)) => {
                 // The job may have been submitted after a `resume` that this worker has yet to hear of.
-                let (fleet, control) = (&self.context.fleet, self.source.batch.control());
+                let fleet = &self.context.fleet;
+                let control = self.source.batch.control();
                 let is_current = self.context.unless_stuck(fleet.retry(|| fleet.store.is_current(&control))).await;
                 if is_current.transpose()? != Some(true)
                     || interrupt_for(&control, &job.subject.id) != Some(Interrupt::Cancel)

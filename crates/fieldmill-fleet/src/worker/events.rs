@@ -26,7 +26,8 @@ impl EventSender {
     pub fn new(fleet: Fleet) -> Self {
         let (sender, mut items) = mpsc::channel(BACKLOG);
         tokio::spawn(async move {
-            let (mut session, mut group) = (None, Vec::new());
+            let mut session = None;
+            let mut group = Vec::new();
             while items.recv_many(&mut group, 512).await > 0 {
                 if publish(&fleet, &mut session, &group).await.is_err() {
                     session = None;
@@ -61,8 +62,8 @@ async fn publish(fleet: &Fleet, session: &mut Option<Session>, items: &[Item]) -
     };
     let events = items.iter().filter_map(|item| if let Item::Event(event) = item { Some(&**event) } else { None });
     let publishes = events.map(|(event, properties)| async {
-        let (exchange, routing_key) =
-            (fleet.broker.names.events.clone(), format!("{}.{}", event.batch, event.kind.name()));
+        let exchange = fleet.broker.names.events.clone();
+        let routing_key = format!("{}.{}", event.batch, event.kind.name());
         channel
             .basic_publish(
                 exchange,

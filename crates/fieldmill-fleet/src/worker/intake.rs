@@ -99,7 +99,9 @@ impl IntakeSorter {
                 Err(error @ (FleetError::TooManyBatches(_) | FleetError::BeingDeleted(_)))
                     if batch != BatchName::default() =>
                 {
-                    messages.iter_mut().for_each(|message| message.refuse_into_default_batch(&error));
+                    for message in messages.iter_mut() {
+                        message.refuse_into_default_batch(&error);
+                    }
                     self.forward(&BatchName::default(), &messages).await?;
                 }
                 outcome => outcome?,
@@ -115,7 +117,8 @@ impl IntakeSorter {
             Some(control) => (control, false),
             None => (fleet.change(batch, IfMissing::Create, |_| Ok(())).await?, true),
         };
-        let (mut entries, mut current) = (Vec::new(), HashMap::new());
+        let mut entries = Vec::new();
+        let mut current = HashMap::new();
         for message in messages {
             let entry = match &message.parsed {
                 Ok(Submission { job, extractor }) => {
@@ -129,7 +132,8 @@ impl IntakeSorter {
 
         let page_number = fastrand::u32(1..);
         let registrations = fleet.record(&control.id, page_number, &entries).await?;
-        let (mut fresh, mut conflicts) = (Vec::new(), Vec::new());
+        let mut fresh = Vec::new();
+        let mut conflicts = Vec::new();
         for ((message, entry), registration) in messages.iter().zip(entries).zip(registrations) {
             match (registration, &message.parsed) {
                 (Registration::New, _) => fresh.push(entry),
@@ -202,7 +206,8 @@ impl IntakeSorter {
         if let Some(known) = self.resolutions.get(&key) {
             return known;
         }
-        let (definition, engine) = (definition.clone(), self.context.engine.clone());
+        let definition = definition.clone();
+        let engine = self.context.engine.clone();
         let compile = move || {
             let extractor = Extractor::from_value(definition, None)?;
             resolve_models(engine.catalog(), &extractor).map(|_| extractor)

@@ -23,7 +23,8 @@ pub(super) async fn run(context: Arc<Context>) {
         tokio::time::sleep(ROUND).await;
         let looked_empty_before = std::mem::take(&mut looked_empty);
         for batch in context.batch_cache.batches() {
-            let (fleet, control) = (&context.fleet, batch.control());
+            let fleet = &context.fleet;
+            let control = batch.control();
             let chores = async {
                 resume_when_due(fleet, &control).await?;
                 apply_retention(fleet, &control).await?;
@@ -68,7 +69,8 @@ async fn apply_retention(fleet: &Fleet, control: &Control) -> Result<()> {
     let (Some(retention), Some(&newest)) = (control.options.retention(), control.segments.last()) else {
         return Ok(());
     };
-    let (name, now) = (&control.id.name, Timestamp::now());
+    let name = &control.id.name;
+    let now = Timestamp::now();
     let is_older = |time: Timestamp, age: Duration| time.checked_add(age).is_ok_and(|due| due < now);
 
     if let [oldest, next, ..] = control.segments[..]
@@ -90,7 +92,9 @@ async fn apply_retention(fleet: &Fleet, control: &Control) -> Result<()> {
         let next = Segment { number: newest.number + 1, opened_at: now, results_before: results };
         fleet.broker.declare(Queue::Results(name, next.number)).await?;
         edit(fleet, &control.id, |control| {
-            control.segments.extend((control.segments.last() == Some(&newest)).then_some(next))
+            if control.segments.last() == Some(&newest) {
+                control.segments.push(next);
+            }
         })
         .await?;
     }

@@ -22,12 +22,15 @@ impl SharedLimits for FleetLimits {
     }
 
     fn release(&self, model: &str, ticket: u64) {
-        let (fleet, worker, model) = (self.fleet.clone(), self.worker.clone(), model.to_owned());
+        let fleet = self.fleet.clone();
+        let worker = self.worker.clone();
+        let model = model.to_owned();
         tokio::spawn(async move { fleet.retry(|| fleet.store.give_back(&worker, &model, ticket)).await });
     }
 
     fn cool_down(&self, model: &str, wait: Duration) {
-        let (fleet, model) = (self.fleet.clone(), model.to_owned());
+        let fleet = self.fleet.clone();
+        let model = model.to_owned();
         tokio::spawn(async move { fleet.store.cool_down(&model, wait).await });
     }
 }

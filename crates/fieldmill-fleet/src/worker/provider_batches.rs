@@ -54,7 +54,8 @@ pub(super) async fn defer(
     let (taken, verdict) = oneshot::channel();
     let mut call = Call { job: lease.job, holder: lease.holder.clone(), reservation, request, taken };
     {
-        let (key, mut gathering) = ((lease.batch.clone(), model.to_owned()), lock(&context.gatherers.gathering));
+        let key = (lease.batch.clone(), model.to_owned());
+        let mut gathering = lock(&context.gatherers.gathering);
         gathering.retain(|_, calls| !calls.is_closed());
         loop {
             let start = || {
@@ -71,7 +72,8 @@ pub(super) async fn defer(
 }
 
 async fn gather(context: Arc<Context>, batch: BatchId, model: String, mut calls: mpsc::UnboundedReceiver<Call>) {
-    let (mut gathered, mut bytes) = (Vec::new(), 0);
+    let mut gathered = Vec::new();
+    let mut bytes = 0;
     let fill = async {
         while gathered.len() < MAX_CALLS.into()
             && bytes < MAX_BYTES
@@ -91,7 +93,8 @@ async fn gather(context: Arc<Context>, batch: BatchId, model: String, mut calls:
 }
 
 async fn send(context: &Context, batch: &BatchId, model: String, calls: Vec<Call>) -> Result<()> {
-    let (fleet, endpoint) = (&context.fleet, endpoint(context, &model)?);
+    let fleet = &context.fleet;
+    let endpoint = endpoint(context, &model)?;
     let Some(cache) = calls.first().map(|call| call.request.cache) else { return Ok(()) };
     let id = format!("fm{:016x}", fastrand::u64(..));
     let mut provider_batch =
@@ -234,8 +237,10 @@ pub(super) async fn collect(context: Arc<Context>) {
 }
 
 async fn check(context: &Context, batch: &BatchId, mut provider_batch: ProviderBatch, jobs: &[Digest]) -> Result<()> {
-    let (fleet, endpoint) = (&context.fleet, endpoint(context, &provider_batch.model)?);
-    let (api, held) = (api(&endpoint)?, provider_batch.clone());
+    let fleet = &context.fleet;
+    let endpoint = endpoint(context, &provider_batch.model)?;
+    let api = api(&endpoint)?;
+    let held = provider_batch.clone();
     let is_cancelled = fleet.status(&batch.name).await?.control.mode == BatchMode::Cancelled;
     let progress = holding(context, batch, &held, progress(&api, &mut provider_batch, jobs.len(), is_cancelled)).await;
     match progress {

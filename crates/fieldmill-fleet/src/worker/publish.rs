@@ -26,7 +26,9 @@ impl Work<'_> {
         checkpoint: &Checkpoint,
         address: &ReturnAddress,
     ) -> Result<bool> {
-        let (fleet, batch, envelope) = (&self.context.fleet, self.lease.batch, self.envelope);
+        let fleet = &self.context.fleet;
+        let batch = self.lease.batch;
+        let envelope = self.envelope;
         let mut properties = address.correlate(persistent_json());
         if let Some(spent_before) = envelope.spent_before {
             result.usage += spent_before;
@@ -72,7 +74,8 @@ impl Work<'_> {
             .await?;
         }
         let messages: Arc<[Outgoing]> = [stored, announced].into_iter().chain(reply).collect();
-        let (mut sent, mut rest) = (fleet.publish_for(batch, messages.clone(), &[stream]).await, FULL_QUEUE_REST.0);
+        let mut sent = fleet.publish_for(batch, messages.clone(), &[stream]).await;
+        let mut rest = FULL_QUEUE_REST.0;
         while let Err(error @ FleetError::ConsumerFull(_)) = &sent {
             fleet.warn(error);
             tokio::time::sleep(rest).await;

@@ -71,7 +71,8 @@ async fn follow_board(context: &Arc<Context>, consumers: &TaskTracker) {
     loop {
         context.batch_cache.updated.notified().await;
         open.retain(|_, subscription| !subscription.source.retired.is_cancelled());
-        let (now, mut candidates) = (Instant::now(), Vec::new());
+        let now = Instant::now();
+        let mut candidates = Vec::new();
         let batches = context.batch_cache.batches();
         let has_ranks = batches.iter().any(|batch| batch.is_active && batch.control().options.priority() != 0);
         for batch in batches {
@@ -154,7 +155,9 @@ async fn subscribe(
         batch,
         retired: CancellationToken::new(),
     });
-    let (stop, jobs, since) = (CancellationToken::new(), TaskTracker::new(), Instant::now());
+    let stop = CancellationToken::new();
+    let jobs = TaskTracker::new();
+    let since = Instant::now();
     consumers.spawn(receive(context.clone(), source.clone(), session, consumer, jobs.clone(), stop.clone()));
     Ok(Subscription { since, prefetch, source, jobs, busy_at: since, _stop: stop.drop_guard() })
 }

@@ -129,7 +129,8 @@ struct OutputDetails {
 
 pub(super) fn parse(body: &[u8]) -> Option<(Parsed, Option<Metered>)> {
     let Response { content, stop_reason, usage } = serde_json::from_slice(body).ok()?;
-    let (mut text, mut thinking) = (String::new(), String::new());
+    let mut text = String::new();
+    let mut thinking = String::new();
     for block in content {
         match block {
             Block::Text { text: part } => text.push_str(&part),
@@ -144,8 +145,8 @@ pub(super) fn parse(body: &[u8]) -> Option<(Parsed, Option<Metered>)> {
         Some(other) => Finish::Abnormal(other.into()),
     };
     let usage = usage.map(|counts| {
-        let (read, written) =
-            (counts.cache_read_input_tokens.unwrap_or(0), counts.cache_creation_input_tokens.unwrap_or(0));
+        let read = counts.cache_read_input_tokens.unwrap_or(0);
+        let written = counts.cache_creation_input_tokens.unwrap_or(0);
         Usage {
             // Anthropic counts cached tokens beside the input, not inside it.
             input_tokens: counts.input_tokens.saturating_add(read).saturating_add(written),

@@ -35,9 +35,10 @@ struct Message<'a> {
 
 fn scan_part(media_type: &str, data: String) -> Value {
     let url = format!("data:{media_type};base64,{data}");
-    match media_type.starts_with("image/") {
-        true => json!({"type": "image_url", "image_url": {"url": url}}),
-        false => json!({"type": "file", "file": {"filename": "page.pdf", "file_data": url}}),
+    if media_type.starts_with("image/") {
+        json!({"type": "image_url", "image_url": {"url": url}})
+    } else {
+        json!({"type": "file", "file": {"filename": "page.pdf", "file_data": url}})
     }
 }
 
@@ -182,8 +183,8 @@ pub(super) fn parse(body: &[u8]) -> Option<(Parsed, Option<Metered>)> {
 
 impl Counts {
     fn into_usage(self) -> Option<Usage> {
-        let (input, output) =
-            (self.prompt_tokens_details.unwrap_or_default(), self.completion_tokens_details.unwrap_or_default());
+        let input = self.prompt_tokens_details.unwrap_or_default();
+        let output = self.completion_tokens_details.unwrap_or_default();
         let input_tokens = self.prompt_tokens?;
         // With the user's own upstream key, OpenRouter's `cost` is only its fee.
         let upstream = self

@@ -7,8 +7,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::request::{Body, Call, NoParams, Written};
 use crate::error::{ApiError, Result};
-use crate::openapi::{Body, Call, Json, NoParams, Written};
+use axum::Json;
 
 const MAX_PAGE: u16 = 1000;
 

@@ -14,8 +14,9 @@ use serde_json::value::RawValue;
 
 use super::App;
 use super::batches::OfBatch;
+use super::request::{Call, NoParams, Written};
 use crate::error::{ApiError, Result};
-use crate::openapi::{Call, Json, NoParams, Written};
+use axum::Json;
 
 const PAGE_ROWS: usize = 500;
 

@@ -6,8 +6,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::request::{Body, Call, NoParams, Written};
 use crate::error::{ApiError, Result};
-use crate::openapi::{Body, Call, Json, NoParams, Written};
+use axum::Json;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

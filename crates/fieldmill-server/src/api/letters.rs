@@ -6,8 +6,9 @@ use fieldmill_fleet::{Cause, FleetError, LetterFilter, OpenedLetter, Replay, Rep
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::request::Call;
 use crate::error::{ApiError, Result};
-use crate::openapi::{Call, Json};
+use axum::Json;
 
 const MAX_OPENED: usize = 100;
 const MAX_OPENED_BYTES: usize = 32 * 1024 * 1024;
@@ -27,7 +28,8 @@ pub async fn causes(call: Call<LetterFilter>) -> Result<Json<Vec<Cause>>> {
 }
 
 pub async fn open(call: Call<LetterFilter>) -> Result<Json<Vec<OpenedLetter>>> {
-    let (mut opened, mut bytes) = (Vec::new(), 0);
+    let mut opened = Vec::new();
+    let mut bytes = 0;
     let read = call.app.fleet.dead_letters(&call.params, |letter| {
         bytes += letter.body.len();
         opened.push(letter.into());

@@ -5,22 +5,26 @@ mod documents;
 mod events;
 mod extractors;
 mod letters;
+mod request;
 
 use std::sync::Arc;
 
+use aide::axum::ApiRouter;
+use aide::axum::routing::{delete_with, get_with, patch_with, post_with, put_with};
+use aide::openapi::{OpenApi, SecurityScheme};
+use aide::transform::TransformOperation;
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
-use axum::http::Method;
 use axum::routing::get;
 use fieldmill_core::{Extractor, ExtractorChoice};
 use fieldmill_engine::{Engine, resolve_models};
 use fieldmill_fleet::Fleet;
+use schemars::generate::SchemaSettings;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::error::{ApiError, Result};
 use crate::extraction::Extraction;
-use crate::openapi::Routes;
 use crate::{ServerSettings, console, guard};
 
 const MAX_BODY_BYTES: usize = 32 * 1024 * 1024;
@@ -55,56 +59,90 @@ impl App {
     }
 }
 
-fn routes() -> Routes {
-    let mut api = Routes::new();
-    api.add(Method::POST, "/v1/extract", "Extract one document and wait for its result", documents::extract);
-    api.add(Method::GET, "/v1/handles/{handle}", "Read a page of the output behind a handle", documents::handle_page);
-    api.add(
-        Method::GET,
-        "/v1/handles/{handle}/whole",
-        "Read all of the output behind a handle",
-        documents::handle_whole,
-    );
-    api.add(Method::GET, "/v1/batches", "List the batches", batches::list);
-    api.add(Method::GET, "/v1/batches/{batch}", "Read a batch's status", batches::status);
-    api.add(
-        Method::PATCH,
-        "/v1/batches/{batch}",
-        "Set a batch's options, making the batch if there is none",
-        batches::set,
-    );
-    api.add(Method::DELETE, "/v1/batches/{batch}", "Remove a batch with its jobs, results and ledger", batches::delete);
-    api.add(Method::POST, "/v1/batches/{batch}/jobs", "Enqueue documents; safe to repeat", documents::submit);
-    api.add(Method::GET, "/v1/batches/{batch}/results", "Read a page of results", batches::results);
-    api.add(Method::POST, "/v1/batches/{batch}/pause", "Pause a batch or one job", batches::pause);
-    api.add(Method::POST, "/v1/batches/{batch}/resume", "Resume a batch or one job", batches::resume);
-    api.add(Method::POST, "/v1/batches/{batch}/cancel", "Cancel a batch or one job", batches::cancel);
-    api.add(Method::GET, "/v1/load", "How many workers the work needs", batches::load);
-    api.add(Method::GET, "/v1/events", "Follow events as they happen", events::follow);
-    api.add(Method::GET, "/v1/extractors", "List the registered extractors", extractors::list);
-    api.add(
-        Method::GET,
-        "/v1/extractors/{id}",
-        "Read an extractor; ID@VERSION for an earlier version",
-        extractors::show,
-    );
-    api.add(Method::PUT, "/v1/extractors/{id}", "Make this the current version of an extractor", extractors::register);
-    api.add(Method::POST, "/v1/check", "Check an extractor's YAML or JSON, and give it as JSON", extractors::check);
-    api.add(Method::GET, "/v1/dead-letters", "Read the first 100 dead letters that match", letters::open);
-    api.add(Method::GET, "/v1/dead-letters/causes", "Count dead letters by cause", letters::causes);
-    api.add(Method::POST, "/v1/dead-letters/replay", "Run dead jobs again", letters::replay);
-    api
+fn summary(text: &'static str) -> impl FnOnce(TransformOperation<'_>) -> TransformOperation<'_> {
+    move |operation| operation.summary(text)
+}
+
+/// The routes, and the OpenAPI document that describes them.
+fn routes() -> (Router<Arc<App>>, OpenApi) {
+    aide::generate::in_context(|context| {
+        let settings =
+            SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = "/components/schemas".into());
+        context.schema = settings.into_generator();
+    });
+    let routes = ApiRouter::new()
+        .api_route(
+            "/v1/extract",
+            post_with(documents::extract, summary("Extract one document and wait for its result")),
+        )
+        .api_route(
+            "/v1/handles/{handle}",
+            get_with(documents::handle_page, summary("Read a page of the output behind a handle")),
+        )
+        .api_route(
+            "/v1/handles/{handle}/whole",
+            get_with(documents::handle_whole, summary("Read all of the output behind a handle")),
+        )
+        .api_route("/v1/batches", get_with(batches::list, summary("List the batches")))
+        .api_route("/v1/batches/{batch}", get_with(batches::status, summary("Read a batch's status")))
+        .api_route(
+            "/v1/batches/{batch}",
+            patch_with(batches::set, summary("Set a batch's options, making the batch if there is none")),
+        )
+        .api_route(
+            "/v1/batches/{batch}",
+            delete_with(batches::delete, summary("Remove a batch with its jobs, results and ledger")),
+        )
+        .api_route(
+            "/v1/batches/{batch}/jobs",
+            post_with(documents::submit, summary("Enqueue documents; safe to repeat")),
+        )
+        .api_route("/v1/batches/{batch}/results", get_with(batches::results, summary("Read a page of results")))
+        .api_route("/v1/batches/{batch}/pause", post_with(batches::pause, summary("Pause a batch or one job")))
+        .api_route("/v1/batches/{batch}/resume", post_with(batches::resume, summary("Resume a batch or one job")))
+        .api_route("/v1/batches/{batch}/cancel", post_with(batches::cancel, summary("Cancel a batch or one job")))
+        .api_route("/v1/load", get_with(batches::load, summary("How many workers the work needs")))
+        .api_route("/v1/events", get_with(events::follow, summary("Follow events as they happen")))
+        .api_route("/v1/extractors", get_with(extractors::list, summary("List the registered extractors")))
+        .api_route(
+            "/v1/extractors/{id}",
+            get_with(extractors::show, summary("Read an extractor; ID@VERSION for an earlier version")),
+        )
+        .api_route(
+            "/v1/extractors/{id}",
+            put_with(extractors::register, summary("Make this the current version of an extractor")),
+        )
+        .api_route(
+            "/v1/check",
+            post_with(extractors::check, summary("Check an extractor's YAML or JSON, and give it as JSON")),
+        )
+        .api_route("/v1/dead-letters", get_with(letters::open, summary("Read the first 100 dead letters that match")))
+        .api_route("/v1/dead-letters/causes", get_with(letters::causes, summary("Count dead letters by cause")))
+        .api_route("/v1/dead-letters/replay", post_with(letters::replay, summary("Run dead jobs again")));
+    let mut document = OpenApi::default();
+    document.info.version = env!("CARGO_PKG_VERSION").into();
+    // The empty requirement says that a server may run without a token.
+    document.security.push(Default::default());
+    let token = SecurityScheme::Http {
+        scheme: "bearer".into(),
+        bearer_format: None,
+        description: None,
+        extensions: Default::default(),
+    };
+    let router = routes.finish_api_with(&mut document, |document| {
+        document.title("Fieldmill").security_scheme("token", token).security_requirement("token")
+    });
+    (router, document)
 }
 
 pub fn openapi() -> Value {
-    routes().document()
+    serde_json::to_value(routes().1).expect("the document has only string keys")
 }
 
 /// `probes` need no token.
 pub fn router(app: App, probes: Router, settings: ServerSettings) -> Router {
-    let api = routes();
-    let document = api.document();
-    (api.router.with_state(Arc::new(app)))
+    let (api, document) = routes();
+    api.with_state(Arc::new(app))
         .route("/openapi.json", get(async move || axum::Json(document.clone())))
         .merge(console::router())
         .merge(probes)

@@ -191,7 +191,9 @@ impl Layout {
         let left_out = self.explode.as_deref().filter(|path| at(&output, path).is_array());
         self.output.widen(&output, &mut Vec::new(), left_out);
         self.metadata.widen(&metadata, &mut Vec::new(), None);
-        self.items(&output).iter().for_each(|item| self.item.widen(item, &mut Vec::new(), None));
+        for item in self.items(&output).iter() {
+            self.item.widen(item, &mut Vec::new(), None);
+        }
         match self.metadata.columns.len() + self.output.columns.len() + self.item.columns.len() {
             ..=MAX_COLUMNS => Ok(()),
             _ => {
@@ -226,8 +228,8 @@ impl Layout {
             named(&self.output, "output", &[]),
             named(&self.item, "output", self.explode.as_deref().unwrap_or_default()),
         );
-        let (metadata, number) =
-            (named(&self.metadata, "metadata", &[]), self.explode.as_ref().map(|_| own(("item", Type::Integer))));
+        let metadata = named(&self.metadata, "metadata", &[]);
+        let number = self.explode.as_ref().map(|_| own(("item", Type::Integer)));
         BEFORE
             .map(own)
             .into_iter()
@@ -244,8 +246,9 @@ impl Layout {
         let (output, metadata) = parts(result);
         let joined = |paths: Vec<&str>| json!(Some(paths.join(" ")).filter(|paths| !paths.is_empty()));
         (0..self.items(&output).len().max(1)).map(move |index| {
-            let (error, details, usage) =
-                (result.error.as_ref(), &result.details, (index == 0).then_some(result.usage));
+            let error = result.error.as_ref();
+            let details = &result.details;
+            let usage = (index == 0).then_some(result.usage);
             let item = self.items(&output).get(index);
             let after = [
                 json!(error.map(|failure| failure.tag)),

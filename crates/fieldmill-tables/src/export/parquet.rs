@@ -84,8 +84,9 @@ impl Buffer {
             values.into_iter().filter_map(read).collect()
         }
         let (is_list, kind) = if let Type::List(item) = kind { (true, &**item) } else { (false, kind) };
-        let (values, definitions, repetitions) =
-            (self.values, Some(&self.definitions[..]), is_list.then_some(&self.repetitions[..]));
+        let values = self.values;
+        let definitions = Some(&self.definitions[..]);
+        let repetitions = is_list.then_some(&self.repetitions[..]);
         let day = |value: Value| {
             Some((value.as_str()?.parse::<jiff::civil::Date>().ok()? - jiff::civil::date(1970, 1, 1)).get_days())
         };

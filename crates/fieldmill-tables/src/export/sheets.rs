@@ -74,7 +74,8 @@ impl<'a, W> Workbook<'a, W> {
         if self.next_row == SHEET_ROWS {
             self.add_sheet()?;
         }
-        let (row, sheet) = (self.next_row, self.workbook.worksheets_mut().last_mut().expect("one has just been added"));
+        let row = self.next_row;
+        let sheet = self.workbook.worksheets_mut().last_mut().expect("one has just been added");
         for ((value, Column { kind, .. }), column) in cells.into_iter().zip(self.columns).zip(0..) {
             let date = value
                 .as_str()

@@ -125,7 +125,8 @@ impl Columns {
     /// Refuses a row that has an address and otherwise only a few words. A model that is given the row makes up what
     /// the page says, and fetching a page that nobody meant is no better.
     pub(super) fn check_address<'a>(&self, cells: impl Iterator<Item = (&'a str, &'a str)>) -> Result<(), String> {
-        let (mut address, mut others) = (None, Vec::new());
+        let mut address = None;
+        let mut others = Vec::new();
         for (name, text) in cells.filter(|(name, _)| !is_named(name, self.id()) && !self.is_kept(name)) {
             let is_address =
                 ["http://", "https://", "s3://"].iter().any(|scheme| text.trim_start().starts_with(scheme));

@@ -5,10 +5,12 @@ use std::ops::ControlFlow;
 
 use csv::{ByteRecord, Reader, ReaderBuilder};
 
+use super::flow::{Flow, READ_LIMIT};
 use super::header::{HEAD_ROWS, likeliest_row};
+use super::piece::Visit;
 use super::quotes::QuoteWatch;
 use super::table::Table;
-use super::{Flow, InputOptions, Piece, READ_LIMIT, Visit};
+use super::{InputOptions, Piece};
 use crate::text::{as_text, not_text};
 
 const HEAD_BYTES: u64 = 256 * 1024;
@@ -29,7 +31,8 @@ fn head_rows(head: &[u8], separator: u8) -> Vec<Vec<String>> {
 }
 
 pub(super) fn split(file: &str, mut bytes: impl BufRead, options: &InputOptions, visit: Visit<'_>) -> Flow {
-    let (columns, mut head) = (&options.columns, Vec::new());
+    let columns = &options.columns;
+    let mut head = Vec::new();
     bytes.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
     // Excel's own way to say which it is.
     let stated = head.strip_prefix(b"sep=").and_then(|rest| rest.first().copied());
@@ -38,7 +41,8 @@ pub(super) fn split(file: &str, mut bytes: impl BufRead, options: &InputOptions,
         let rows = head_rows(&head, separator);
         let skipped = usize::from(stated.is_some()).min(rows.len());
         let header = skipped + likeliest_row(&rows[skipped..], columns)?;
-        let (width, below) = (rows[header].len(), &rows[header..]);
+        let width = rows[header].len();
+        let below = &rows[header..];
         let is_even = below.iter().filter(|row| row.len() == width).count() * 2 > below.len();
         // Below a single column's name, sentences with this mark in them would pass for a table under a title.
         let is_prose = header > skipped && rows[header].get(1).is_some_and(|cell| cell.starts_with(' '));
@@ -54,9 +58,11 @@ pub(super) fn split(file: &str, mut bytes: impl BufRead, options: &InputOptions,
     if top[header].iter().any(|header| header.contains(['\u{fffd}', '\0'])) {
         return Err(io::Error::other(not_text(options.encoding)));
     }
-    let (table, has_quoting) = (Table::new(file, &top, header, &top[header], options)?, has_quoting(&head, separator));
+    let table = Table::new(file, &top, header, &top[header], options)?;
+    let has_quoting = has_quoting(&head, separator);
     let watched = QuoteWatch::new(Cursor::new(head).chain(bytes), separator).take(READ_LIMIT);
-    let (mut rows, mut record) = (reader(watched, separator, has_quoting), ByteRecord::new());
+    let mut rows = reader(watched, separator, has_quoting);
+    let mut record = ByteRecord::new();
     for index in 0.. {
         rows.get_mut().set_limit(READ_LIMIT);
         if !rows.read_byte_record(&mut record)? {

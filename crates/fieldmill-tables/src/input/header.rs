@@ -36,7 +36,8 @@ fn first_wide_row(rows: &[Vec<String>]) -> Option<usize> {
     let first = rows.iter().position(|row| filled(row) * 2 > widest)?;
     // Whether most rows below this one reach further than all those above it. The last row has none to show it.
     let widens = |at: usize| {
-        let (above, below) = (rows[..at].iter().map(|row| width(row)).max().unwrap_or(0), &rows[at + 1..]);
+        let above = rows[..at].iter().map(|row| width(row)).max().unwrap_or(0);
+        let below = &rows[at + 1..];
         2 * below.iter().filter(|row| width(row) > above).count() > below.len() || (below.is_empty() && above < 2)
     };
     // A record with notes beside it is no header, and the records above it are no title.
@@ -62,7 +63,8 @@ fn heads_values(rows: &[Vec<String>], at: usize) -> bool {
 impl Header {
     /// `rows` are the table's first, and `at` is the [likeliest](likeliest_row) of them.
     pub fn find(rows: &[Vec<String>], at: usize, options: &InputOptions) -> Result<Self, String> {
-        let (own, below) = (&rows[at], &rows[at + 1..]);
+        let own = &rows[at];
+        let below = &rows[at + 1..];
         let has_groups_above = rows[..at].last().is_some_and(|above| match groups(above, own).count() {
             0 => false,
             1 => needs_groups(above, own) || options.header_rows == Some(2),
@@ -132,7 +134,8 @@ pub(super) fn width<S: AsRef<str>>(row: &[S]) -> usize {
 /// The columns at which a cell of `upper` starts a group: it stands over two cells of `lower`, merged or repeated.
 fn groups<'a>(upper: &'a [String], lower: &'a [String]) -> impl Iterator<Item = usize> + 'a {
     (0..upper.len()).filter(|column| {
-        let (own, next) = (cell(upper, *column), cell(upper, column + 1));
+        let own = cell(upper, *column);
+        let next = cell(upper, column + 1);
         // A lone cell at the left is a title.
         let is_title = *column == 0 && filled(upper) == 1;
         let is_subdivided = [*column, column + 1].iter().all(|column| !["", own].contains(&cell(lower, *column)));
@@ -164,9 +167,11 @@ fn is_all_subdivisions(upper: &[String], lower: &[String]) -> bool {
 
 /// Under "Plan", the column "Units" is "Plan Units".
 fn joined(upper: &[String], lower: &[String], columns: &Columns) -> Vec<String> {
-    let (mut names, mut group) = (Vec::new(), "");
+    let mut names = Vec::new();
+    let mut group = "";
     for column in 0..upper.len().max(lower.len()) {
-        let (above, own) = (cell(upper, column), cell(lower, column));
+        let above = cell(upper, column);
+        let own = cell(lower, column);
         if !above.is_empty() || own.is_empty() {
             group = above;
         }
@@ -183,7 +188,8 @@ fn joined(upper: &[String], lower: &[String], columns: &Columns) -> Vec<String> 
 
 /// What kind of value a cell is, if it is not a name: a number, an address, or a code or date of some pattern.
 fn pattern(cell: &str) -> Option<String> {
-    let (digits, letters) = (cell.matches(char::is_numeric).count(), cell.matches(char::is_alphabetic).count());
+    let digits = cell.matches(char::is_numeric).count();
+    let letters = cell.matches(char::is_alphabetic).count();
     if cell.contains("://") || (cell.contains('@') && cell.contains('.') && !cell.contains(' ')) {
         Some("address".into())
     } else if digits > 0 && letters == 0 && !cell.trim_start_matches('-').contains(['-', '/', ':']) {
@@ -238,7 +244,8 @@ fn value_among<'a>(header: &'a [String], below: &[Vec<String>]) -> Option<&'a st
         && numbers.windows(2).all(|pair| pair[1] - pair[0] == numbers[1] - numbers[0]);
     let others: Vec<Vec<String>> = below.iter().filter(|row| *row != header && filled(row) > 0).cloned().collect();
     let is_like_its_column = |column: &usize| {
-        let (own, cells) = (cell(header, *column), column_of(&others, *column));
+        let own = cell(header, *column);
+        let cells = column_of(&others, *column);
         let most =
             |is_alike: &dyn Fn(&str) -> bool| 2 * cells.iter().filter(|cell| is_alike(cell)).count() > cells.len();
         if is_year(own) {

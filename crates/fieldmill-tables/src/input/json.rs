@@ -7,7 +7,9 @@ use serde::Deserializer;
 use serde::de::{SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::{Flow, Layout, Piece, READ_LIMIT, RowKind, Visit};
+use super::flow::{Flow, READ_LIMIT};
+use super::piece::Visit;
+use super::{Layout, Piece, RowKind};
 use crate::compression::without_compression;
 
 pub(super) fn split(name: &str, mut reader: impl BufRead, layout: Layout, visit: Visit<'_>) -> Flow {
@@ -103,8 +105,8 @@ fn split_array(file: &str, reader: impl BufRead, visit: Visit<'_>) -> Flow {
         }
     }
 
-    let (mut flow, mut json) =
-        (ControlFlow::Continue(()), serde_json::Deserializer::from_reader(BufReader::new(reader)));
+    let mut flow = ControlFlow::Continue(());
+    let mut json = serde_json::Deserializer::from_reader(BufReader::new(reader));
     match json.deserialize_seq(Items(file, visit, &mut flow)).and_then(|()| json.end()) {
         Err(error) if flow.is_continue() => Err(io::Error::other(format!("not a JSON array: {error}"))),
         _ => Ok(flow),

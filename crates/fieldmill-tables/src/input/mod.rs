@@ -2,6 +2,7 @@
 
 mod columns;
 mod delimited;
+mod flow;
 mod header;
 mod json;
 mod layout;
@@ -15,6 +16,7 @@ mod split;
 mod table;
 mod xlsx;
 
+use flow::{FOREIGN, Flow};
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Seek};
@@ -23,19 +25,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use columns::Columns;
-use fieldmill_core::{Digest, InputRow, MAX_DOCUMENT_BYTES};
+use fieldmill_core::{Digest, InputRow};
 use fieldmill_documents::is_hidden;
 use layout::Layout;
 pub use options::InputOptions;
-use piece::{Parser, Piece, RowKind};
+use piece::{Parser, Piece, RowKind, Visit};
 use split::Splitter;
 use walkdir::WalkDir;
 
 use crate::FileError;
 use crate::compression::without_compression;
 use crate::text::decoded;
-
-const READ_LIMIT: u64 = MAX_DOCUMENT_BYTES as u64 + 1;
 
 /// A store that inputs may be in. Its calls block.
 pub trait Remote: Send + Sync {
@@ -63,17 +63,8 @@ enum Location<'a> {
     Unreadable(io::Error),
 }
 
-type Visit<'v> = &'v mut dyn FnMut(Piece<'_>) -> ControlFlow<()>;
 /// It also gets the id that another command line would give to a piece that is a whole file.
 type VisitNamed<'v> = &'v mut dyn FnMut(Piece<'_>, Option<&str>) -> ControlFlow<()>;
-type Flow = io::Result<ControlFlow<()>>;
-
-const FOREIGN: &str =
-    "this kind of file cannot be read: save it as a zip archive, a JPEG or another kind that the manual lists";
-
-fn damaged(error: impl std::fmt::Display) -> io::Error {
-    io::Error::other(format!("the file is damaged, or not what its name says: {error}"))
-}
 
 fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
@@ -171,7 +162,8 @@ impl Input {
     /// A file in a folder is named by its path from there. These are the digests of the names that several files
     /// would get so, such as `invoice.pdf` in the folders `jan` and `feb`. Such files keep their folders in their names.
     fn shared_names(&self) -> HashSet<Digest> {
-        let (mut seen, mut shared) = (HashSet::new(), HashSet::new());
+        let mut seen = HashSet::new();
+        let mut shared = HashSet::new();
         if self.paths.len() == 1 {
             return shared;
         }

@@ -7,8 +7,8 @@ use std::ops::ControlFlow;
 use fieldmill_core::MAX_DOCUMENT_BYTES;
 use fieldmill_documents::{Sheet, SheetRow, read_sheets};
 
+use super::flow::{Flow, READ_LIMIT};
 use super::sheets::{SheetName, Workbook};
-use super::{Flow, READ_LIMIT};
 
 pub(super) struct OtherWorkbook(Vec<Sheet>);
 

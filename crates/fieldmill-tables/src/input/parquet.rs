@@ -11,7 +11,9 @@ use parquet::record::Field;
 use parquet::schema::types::Type;
 use serde_json::{Map, Value};
 
-use super::{Columns, Flow, Piece, RowKind, Visit, damaged};
+use super::flow::{Flow, damaged};
+use super::piece::Visit;
+use super::{Columns, Piece, RowKind};
 
 pub(super) fn split(name: &str, file: File, columns: &Columns, visit: Visit<'_>) -> Flow {
     let reader = SerializedFileReader::new(file).map_err(damaged)?;

@@ -8,8 +8,9 @@ use fieldmill_core::{
 };
 use serde_json::{Map, Value};
 
+use super::InputOptions;
 use super::columns::Rules;
-use super::{InputOptions, READ_LIMIT};
+use super::flow::READ_LIMIT;
 use crate::text::as_text;
 
 pub(super) enum Piece<'a> {
@@ -107,7 +108,8 @@ impl Parser<'_> {
     }
 
     fn row(&self, row: &str, kind: RowKind<'_>, place: &str) -> Parsed {
-        let (columns, is_from_table) = (&self.options.columns, !matches!(kind, RowKind::Json));
+        let columns = &self.options.columns;
+        let is_from_table = !matches!(kind, RowKind::Json);
         let refuse = |cause| Refusal::unreadable(place, row.as_bytes(), cause);
         let read = |row: &str, rules, id| {
             Submission::from_row(&columns.apply(row, is_from_table, rules, id).map_err(refuse)?, place)
@@ -177,3 +179,5 @@ impl Piece<'_> {
         }
     }
 }
+
+pub(super) type Visit<'v> = &'v mut dyn FnMut(Piece<'_>) -> std::ops::ControlFlow<()>;

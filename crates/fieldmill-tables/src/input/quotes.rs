@@ -53,7 +53,9 @@ impl<R> QuoteWatch<R> {
 impl<R: Read> Read for QuoteWatch<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.bytes.read(buffer)?;
-        buffer[..count].iter().for_each(|byte| self.see(*byte));
+        for byte in buffer[..count].iter() {
+            self.see(*byte);
+        }
         if count == 0 && self.place == Place::Quoted {
             self.swallows_from.get_or_insert(self.opened_on);
         }

@@ -6,9 +6,11 @@ use std::ops::ControlFlow;
 use fieldmill_documents::SheetRow;
 
 use super::columns::is_named;
+use super::flow::Flow;
 use super::header::{HEAD_ROWS, likeliest_row};
+use super::piece::Visit;
 use super::table::Table;
-use super::{Flow, InputOptions, Piece, Visit};
+use super::{InputOptions, Piece};
 
 const ONE_DOCUMENT: &str = "to read the workbook as one document, give --whole-files";
 
@@ -49,7 +51,8 @@ fn heads(workbook: &mut dyn Workbook, options: &InputOptions) -> io::Result<Vec<
     let names: Vec<String> = workbook.sheets().into_iter().filter(is_meant).map(|sheet| sheet.name).collect();
     let mut heads = Vec::new();
     for sheet in names {
-        let (mut rows, mut stored) = (Vec::new(), Vec::new());
+        let mut rows = Vec::new();
+        let mut stored = Vec::new();
         let _ = workbook.rows(&sheet, &mut |row| {
             rows.push(row.shown);
             stored.push(row.stored);
@@ -90,7 +93,8 @@ pub(super) fn split(name: &str, workbook: &mut dyn Workbook, options: &InputOpti
         workbook.check(&head.sheet)?;
         let place = if sheets.len() > 1 { format!("{name}:{}", head.sheet) } else { name.to_owned() };
         let table = Table::new(&place, &head.rows, head.at, &head.header, options);
-        let (table, mut index) = (table.map_err(|error| io::Error::other(format!("{error}; {ONE_DOCUMENT}")))?, 0);
+        let table = table.map_err(|error| io::Error::other(format!("{error}; {ONE_DOCUMENT}")))?;
+        let mut index = 0;
         let mut take = |row: SheetRow| {
             index += 1;
             if index <= table.first_row {

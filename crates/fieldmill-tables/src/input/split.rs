@@ -8,10 +8,12 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use fieldmill_documents::Mailbox;
 use fieldmill_documents::is_hidden;
 
+use super::flow::{FOREIGN, Flow, damaged};
 use super::layout::Layout;
 use super::other_workbooks::OtherWorkbook;
+use super::piece::Visit;
 use super::xlsx::XlsxWorkbook;
-use super::{FOREIGN, Flow, InputOptions, Piece, Visit, damaged, delimited, json, parquet, sheets};
+use super::{InputOptions, Piece, delimited, json, parquet, sheets};
 use crate::compression::{Compression, without_compression};
 use crate::text::decoded;
 
@@ -86,7 +88,8 @@ impl<'a> Splitter<'a> {
             return Err(io::Error::other("the archive is empty"));
         }
         for (path, index) in paths {
-            let (name, inner) = (format!("{name}/{path}"), Self { depth: self.depth + 1, ..self });
+            let name = format!("{name}/{path}");
+            let inner = Self { depth: self.depth + 1, ..self };
             let read = archive
                 .by_index(index)
                 .map_err(io::Error::other)
@@ -108,7 +111,8 @@ fn mailbox(name: &str, mut bytes: impl BufRead, visit: Visit<'_>) -> Flow {
         return Err(damaged("a mailbox starts with a line `From …`"));
     }
     for (message, number) in Mailbox::new(bytes).zip(1..) {
-        let (name, message) = (format!("{name}:{number}"), message?);
+        let name = format!("{name}:{number}");
+        let message = message?;
         if visit(Piece::File { name: &name, file_name: &format!("{name}.eml"), bytes: &mut &message[..] }).is_break() {
             return Ok(ControlFlow::Break(()));
         }

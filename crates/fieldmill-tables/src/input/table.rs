@@ -8,8 +8,10 @@ use std::ops::ControlFlow;
 use fieldmill_core::Digest;
 
 use super::columns::is_named;
+use super::flow::Flow;
 use super::header::{Header, width};
-use super::{Flow, InputOptions, Piece, RowKind, Visit};
+use super::piece::Visit;
+use super::{InputOptions, Piece, RowKind};
 
 /// One table's rows on their way to becoming jobs.
 pub(super) struct Table<'a> {

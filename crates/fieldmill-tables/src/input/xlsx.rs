@@ -9,9 +9,9 @@ use calamine::{DataRef, Dimensions, Reader, Sheet, SheetType, SheetVisible, Xlsx
 use fieldmill_documents::{SheetRow, with_sign};
 use ssfmt::{FormatOptions, NumberFormat};
 
+use super::flow::{Flow, damaged};
 use super::header::HEAD_ROWS;
 use super::sheets::{SheetName, Workbook};
-use super::{Flow, damaged};
 
 const MAX_COLUMNS: u32 = 16_384;
 
@@ -43,8 +43,8 @@ fn stored(cell: &DataRef<'_>, format: &str) -> String {
             format!("{number:00$}", format.len())
         }
         DataRef::DateTime(time) if time.is_duration() || (0.0..1.0).contains(&time.as_f64()) => {
-            let (sign, seconds) =
-                (if time.as_f64() < 0.0 { "-" } else { "" }, (time.as_f64().abs() * 86_400.0).round() as u64);
+            let sign = if time.as_f64() < 0.0 { "-" } else { "" };
+            let seconds = (time.as_f64().abs() * 86_400.0).round() as u64;
             format!("{sign}{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)
         }
         DataRef::DateTime(time) if time.is_datetime() => {
@@ -66,7 +66,8 @@ fn shown(cell: &DataRef<'_>, code: &str, formats: &mut HashMap<String, Option<Nu
         let is_plain = ["", "General", "@"].contains(&code) || code.contains("E+") || code.contains("E-");
         formats.insert(code.to_owned(), NumberFormat::parse(code).ok().filter(|_| !is_plain));
     }
-    let (format, options) = (formats[code].as_ref(), FormatOptions::default());
+    let format = formats[code].as_ref();
+    let options = FormatOptions::default();
     let text = match (cell, format) {
         (DataRef::Float(number), Some(format)) => {
             let text = format.try_format(rounding_up(*number), &options).ok()?;
@@ -128,7 +129,8 @@ impl Workbook for XlsxWorkbook {
         }
         let mut merged = MergedCells { coming: &self.merged[sheet], open: Vec::new() };
         let mut cells = self.file.worksheet_cells_reader(sheet).map_err(damaged)?;
-        let (mut row, mut index) = (SheetRow::default(), 0);
+        let mut row = SheetRow::default();
+        let mut index = 0;
         loop {
             let (cell, style) = cells.next_cell_with_style_id().map_err(damaged)?.unzip();
             let is_row_over = cell.as_ref().is_none_or(|cell| cell.get_position().0 != index);
@@ -154,7 +156,8 @@ impl Workbook for XlsxWorkbook {
     /// A script that writes formulas computes none of them, so the first rows tell.
     fn check(&mut self, sheet: &str) -> io::Result<()> {
         let mut cells = self.file.worksheet_cells_reader(sheet).map_err(damaged)?;
-        let (mut has_formula, mut has_value) = (false, false);
+        let mut has_formula = false;
+        let mut has_value = false;
         while let Some(cell) =
             cells.next_cell_with_formula().map_err(damaged)?.filter(|cell| cell.pos.0 < 10 * HEAD_ROWS as u32)
         {

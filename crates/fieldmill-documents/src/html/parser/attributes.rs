@@ -96,12 +96,16 @@ impl Writer {
 
     pub fn push_name(&mut self, piece: &[u8]) {
         self.push_value(piece);
-        self.spans.last_mut().into_iter().for_each(|span| span.value = span.end);
+        if let Some(span) = self.spans.last_mut() {
+            span.value = span.end;
+        }
     }
 
     pub fn push_value(&mut self, piece: &[u8]) {
         self.text.extend_from_slice(piece);
-        self.spans.last_mut().into_iter().for_each(|span| span.end = self.text.len() as u32);
+        if let Some(span) = self.spans.last_mut() {
+            span.end = self.text.len() as u32;
+        }
     }
 
     pub fn current(&self) -> AttributeSet {
@@ -110,7 +114,8 @@ impl Writer {
 
     /// The same set for all tags that are written alike.
     pub fn current_shared(&mut self) -> AttributeSet {
-        let (set, spans) = (self.current(), &self.spans[self.first..]);
+        let set = self.current();
+        let spans = &self.spans[self.first..];
         let Some(first) = spans.first() else { return set };
         let lengths = spans.iter().flat_map(|span| [span.value - span.name, span.end - span.value]);
         let key = self.text[first.name as usize..].iter().copied().chain(lengths.flat_map(u32::to_le_bytes));

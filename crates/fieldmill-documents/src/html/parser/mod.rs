@@ -26,10 +26,8 @@ pub(super) fn parse(html: &str, started: Instant) -> Result<(Tree, Attributes), 
     }
     // With scripting on, the tree builder takes what is in `noscript` for text.
     let options = TreeBuilderOpts { scripting_enabled: false, ..Default::default() };
-    let (builder, mut attributes) = (
-        TreeBuilder::new(tree::Sink::with_capacity(html.len() / USUAL_NODE_BYTES), options),
-        attributes::Writer::with_capacity(html.len() / 2),
-    );
+    let builder = TreeBuilder::new(tree::Sink::with_capacity(html.len() / USUAL_NODE_BYTES), options);
+    let mut attributes = attributes::Writer::with_capacity(html.len() / 2);
     let feed = tokens::Feed::new(&builder, &mut attributes);
     for _pause in html5gum::Tokenizer::new_with_emitter(html.trim_start_matches('\u{feff}'), feed) {
         let (nodes, depth) = builder.sink.size();

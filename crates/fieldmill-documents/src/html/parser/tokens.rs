@@ -133,7 +133,9 @@ impl Emitter for Feed<'_> {
             TagKind::StartTag if FORMATTING.contains(&name) => self.attributes.current_shared().to_token(),
             TagKind::StartTag => self.attributes.current().to_token(),
         };
-        let (kind, name, self_closing) = (self.kind, LocalName::from(name), self.is_self_closing);
+        let kind = self.kind;
+        let name = LocalName::from(name);
+        let self_closing = self.is_self_closing;
         let tag = Tag { kind, name, self_closing, attrs, had_duplicate_attributes: false };
         let state = match self.send(Token::TagToken(tag)) {
             TokenSinkResult::Plaintext => State::PlainText,

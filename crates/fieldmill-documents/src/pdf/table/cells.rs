@@ -3,10 +3,11 @@
 use icu_properties::CodePointMapData;
 use icu_properties::props::GeneralCategory;
 
-use super::rows::MIN_ROW_PITCH;
 use crate::pdf::geometry::Place;
 use crate::pdf::words::{Gap, Line, Word};
 
+/// Rows are at least this far apart, as a multiple of the font's size.
+pub(super) const MIN_ROW_PITCH: f32 = 0.9;
 /// How many lines above and below a gap are asked whether they have it too.
 const WITNESS_LINES: usize = 4;
 /// As a multiple of the font's size.
@@ -111,7 +112,8 @@ fn starts_cell(lines: &[Line], line: usize, index: usize) -> bool {
 /// The gaps that these lines have between `left` and `word`, up to the first line whose text runs across there.
 fn witnesses<'a>(lines: impl Iterator<Item = &'a Line>, left: Place, word: &Word) -> Vec<Gap> {
     let right = word.place;
-    let (mut start, mut end) = (left.end, right.start);
+    let mut start = left.end;
+    let mut end = right.start;
     let mut gaps = Vec::new();
     for line in lines.take(WITNESS_LINES) {
         if line.place.end < end || line.place.start > start {
@@ -122,7 +124,8 @@ fn witnesses<'a>(lines: impl Iterator<Item = &'a Line>, left: Place, word: &Word
         let Some(pair) = line.words.windows(2).find(is_there) else { break };
         (start, end) = (start.max(pair[0].place.end), end.min(pair[1].place.start));
         // Any space stands under a broad gap by chance, unless the text beside the two is aligned.
-        let (own_left, own_right) = (pair[0].place, pair[1].place);
+        let own_left = pair[0].place;
+        let own_right = pair[1].place;
         let edges = [own_left.end - left.end, own_right.start - right.start, own_right.end - right.end];
         // The space in "50 000" stands under the gap before a shorter number, but no column ends at its "50".
         if word.gap == Gap::Space && (own_left.end <= left.start || own_right.start >= right.end) {

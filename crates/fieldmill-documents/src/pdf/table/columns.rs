@@ -128,7 +128,8 @@ impl Columns {
         if !touched.is_empty() {
             return touched.start..=touched.end - 1;
         }
-        let (left, right) = (touched.start.saturating_sub(1), touched.start.min(self.len() - 1));
+        let left = touched.start.saturating_sub(1);
+        let right = touched.start.min(self.len() - 1);
         let nearer = if place.start - self.0[left].end <= self.0[right].start - place.end { left } else { right };
         nearer..=nearer
     }

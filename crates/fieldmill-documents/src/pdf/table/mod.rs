@@ -35,7 +35,8 @@ impl Table {
     /// The columns of this table and the piece below it together, if that is only a padded row or a few. Apart, a header
     /// that is set to the left does not agree with numbers that are set to the right.
     fn columns_with(&self, below: Range<usize>, own: &Columns, lines: &[CellLine]) -> Option<Columns> {
-        let (last, next) = (lines[self.lines.end - 1].place, lines[below.start].place);
+        let last = lines[self.lines.end - 1].place;
+        let next = lines[below.start].place;
         if next.depth - last.depth > MAX_PADDED_GAP * next.size || self.lines.len() > COMPARED_LINES {
             return None;
         }
@@ -60,7 +61,9 @@ impl Tables {
         let is_right_to_left = bidi::is_mostly_right_to_left(flow.iter().flat_map(|line| &line.words)) == Some(true);
         let lines = cells::split(flow);
         let tables = find_tables(&lines);
-        let (mut rows, mut lines, mut done) = (Vec::new(), lines.into_iter(), 0);
+        let mut rows = Vec::new();
+        let mut lines = lines.into_iter();
+        let mut done = 0;
         let read = |cell: Cell| bidi::reading_order(cell.words, is_right_to_left);
         let turn = |rows: &mut [Row]| {
             if bidi::starts_at_right(rows.iter().flatten().flatten(), is_right_to_left) {

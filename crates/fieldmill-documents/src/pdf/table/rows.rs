@@ -5,14 +5,13 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use super::cells::{Cell, CellLine};
+use super::cells::{Cell, CellLine, MIN_ROW_PITCH};
 use super::columns::Columns;
 use super::drawing::{Sweep, sweeps};
 use crate::pdf::geometry::{Place, Rulings};
 
-/// As multiples of the font's size: the most that the lines of one cell are apart, and the least that rows are.
+/// The lines of one cell are at most this far apart, as a multiple of the font's size.
 const MAX_LINE_PITCH: f32 = 1.65;
-pub(super) const MIN_ROW_PITCH: f32 = 0.9;
 /// Lines that are closer than the table's rows by this share of the font's size are closer on purpose.
 const PADDING: f32 = 0.1;
 const MAX_ROW_LINES: usize = 80;
@@ -24,7 +23,8 @@ pub(super) fn is_close(one: Place, other: Place) -> bool {
 /// Each row has a cell for each column, and each of those has its lines from the top down.
 pub(super) fn join_wrapped(lines: Vec<CellLine>, columns: &Columns, rulings: &Rulings) -> Vec<Vec<Vec<Cell>>> {
     let table = Lines::new(&lines, columns, rulings);
-    let (starts_row, spans) = (table.row_starts(), table.spans);
+    let starts_row = table.row_starts();
+    let spans = table.spans;
     let mut rows: Vec<Vec<Vec<Cell>>> = Vec::new();
     for ((line, spans), starts_row) in lines.into_iter().zip(spans).zip(starts_row) {
         if starts_row {
@@ -85,7 +85,8 @@ impl<'a> Lines<'a> {
 
     /// How far a line is below the one before it, as a multiple of the font's size.
     fn pitch(&self, line: usize) -> f32 {
-        let (above, own) = (self.lines[line - 1].place, self.lines[line].place);
+        let above = self.lines[line - 1].place;
+        let own = self.lines[line].place;
         (own.depth - above.depth) / own.size.max(above.size)
     }
 
@@ -192,7 +193,8 @@ impl<'a> Lines<'a> {
     fn is_one_ruled_row(&self, band: Range<usize>) -> bool {
         let filled = self.filled(band.clone());
         let is_own_row = |line: usize| {
-            let (upper, lower) = (band.start..line, line..line + 1);
+            let upper = band.start..line;
+            let lower = line..line + 1;
             let is_as_full = self.lines[line].cells.len() >= filled.len().max(2);
             self.are_parted(upper.clone(), lower.clone())
                 || (is_as_full && band.start > 0 && !self.stacked(upper, lower).iter().any(|pair| self.wraps(pair)))
@@ -205,10 +207,12 @@ impl<'a> Lines<'a> {
         if self.clash(upper.clone(), lower.clone()) {
             return false;
         }
-        let (above, below) = (self.filled(upper.clone()), self.filled(lower.clone()));
+        let above = self.filled(upper.clone());
+        let below = self.filled(lower.clone());
         let is_within =
             |some: &[usize], all: &[usize]| some.len() < all.len() && some.iter().all(|one| all.contains(one));
-        let (pitch, stacked) = (self.pitch(lower.start), self.stacked(upper, lower));
+        let pitch = self.pitch(lower.start);
+        let stacked = self.stacked(upper, lower);
         let all_wrap = stacked.iter().all(|pair| self.wraps(pair));
         // A second line of details under a description need not have been wrapped.
         let is_detail = matches!(&stacked[..], [only] if only.column > 0 && !only.upper.is_value());
