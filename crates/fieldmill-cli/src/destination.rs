@@ -10,14 +10,14 @@ use crate::error::Error;
 use crate::settings::Settings;
 
 pub struct Destination<'a> {
-    /// `None` for standard output.
+    /// The output path, or `None` for standard output.
     path: Option<&'a Path>,
     conversion: Conversion,
     schema: Option<&'a Schema>,
 }
 
 impl<'a> Destination<'a> {
-    /// `None` if results can go straight to `path` as they come.
+    /// Returns `None` if results can be written straight to `path` as they arrive.
     pub fn converted(
         path: Option<&'a Path>,
         explode: Option<&str>,
@@ -28,7 +28,7 @@ impl<'a> Destination<'a> {
         Ok((!conversion.is_plain() || path.and_then(remote_url).is_some()).then_some(Self { path, conversion, schema }))
     }
 
-    /// The JSONL file that lets a `run` go on: beside the table, or for S3 in the current folder.
+    /// Returns the JSONL file from which a `run` can resume. It is beside the table, or for S3 in the current folder.
     pub fn lasting_spool(&self) -> Result<Option<PathBuf>, FileError> {
         let Some(path) = self.path else { return Ok(None) };
         let local = if remote_url(path).is_some() { path.file_name().map_or(path, Path::new) } else { path };
@@ -45,7 +45,7 @@ impl<'a> Destination<'a> {
         Ok(Some(spool))
     }
 
-    /// Replaces what is there, whole or not at all.
+    /// Converts `spool` and replaces the destination's contents, either completely or not at all.
     pub async fn deliver(&self, spool: &Path, settings: &Settings) -> Result<(), Error> {
         let write = |out: &mut (dyn io::Write + Send)| {
             tokio::task::block_in_place(|| self.conversion.write(spool, self.schema, out))

@@ -12,7 +12,7 @@ pub enum Ending {
     Success = 0,
     /// The command did its work, and some job or check did not succeed.
     SomeFailed = 1,
-    /// It could not start or go on.
+    /// The command could not start or continue.
     Stopped = 2,
 }
 
@@ -47,7 +47,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// As after `fieldmill results … | head`, which needs no message.
+    /// Whether the reader closed the pipe, as in `fieldmill results … | head`. That needs no error message.
     pub fn is_closed_pipe(&self) -> bool {
         match self {
             Self::Io(error) => error.kind() == io::ErrorKind::BrokenPipe,

@@ -16,7 +16,7 @@ use crate::args::Columns;
 use crate::error::Error;
 use crate::settings::Settings;
 
-/// Its reading blocks, so it must be read off the runtime's threads.
+/// Opens the inputs. Reading them blocks, so it must be done off the runtime's threads.
 pub fn open(paths: &[PathBuf], columns: &Columns, extractor: &Extractor, settings: &Settings) -> Result<Input, Error> {
     let Columns { id_column, content_column, version_column, version, keep, sheet, header_rows, encoding, whole_files } =
         columns.clone();

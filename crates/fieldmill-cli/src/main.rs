@@ -47,7 +47,7 @@ fn main() -> ExitCode {
 }
 
 fn start(args: Args) -> Result<Ending, Error> {
-    // The Redis client takes the process's default.
+    // The Redis client uses the process's default crypto provider.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let settings = Settings::load(args.config.as_deref())?;
     // The exporter's HTTP client blocks, so it is built and shut down outside the runtime.

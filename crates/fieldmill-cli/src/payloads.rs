@@ -18,7 +18,8 @@ impl Payloads {
         Ok(Self { stores: settings.stores()?, folder: format!("{}/{batch}", settings.fleet.namespace) })
     }
 
-    /// Stores what is large. A `source` that the workers would refuse stops the submit, before millions fail.
+    /// Moves large documents to the object store. A `source` that the workers would refuse stops the submit, before
+    /// millions of jobs fail.
     pub async fn prepare(&self, rows: &mut [InputRow]) -> Result<(), SourceError> {
         for row in rows {
             let InputRow::Job { job, .. } = row else { continue };
@@ -29,7 +30,7 @@ impl Payloads {
                     continue;
                 }
                 _ if !is_large => continue,
-                // The mark outranks any other encoding that a page declares.
+                // The byte order mark overrides any other encoding that a page declares.
                 Document::Content(text) => ("content.txt", ["\u{feff}", text].concat().into_bytes()),
                 Document::File(File { name, data }) => (name.as_str(), std::mem::take(data)),
                 _ => continue,

@@ -43,7 +43,7 @@ impl Progress {
 
     /// Work that was done before must not count towards the rate.
     pub fn skip_to(&self, done: u64) {
-        // `set_position` tells the rate's estimate only now and then.
+        // `set_position` updates the rate estimate only now and then.
         self.bar.update(|state| state.set_pos(done));
         self.bar.reset_eta();
     }

@@ -9,12 +9,12 @@ use indicatif::HumanCount;
 
 use crate::progress::BARS;
 
-/// A line on stderr, above any progress bar.
+/// Prints a line on stderr, above any progress bar.
 pub fn say(line: impl Display) {
     let _ = BARS.suspend(|| writeln!(io::stderr(), "{}", printable(&line.to_string())));
 }
 
-/// A line on stdout.
+/// Prints a line on stdout.
 pub fn print(line: impl Display) -> io::Result<()> {
     writeln!(io::stdout(), "{}", printable(&line.to_string()))
 }
@@ -23,12 +23,12 @@ pub fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
     writeln!(io::stdout(), "{}", serde_json::to_string(value)?)
 }
 
-/// Ids and messages come from documents, and must not steer the terminal.
+/// Replaces control characters, since ids and messages come from documents and must not control the terminal.
 fn printable(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
 }
 
-/// Columns padded to their widest cell.
+/// Prints a table, with each column padded to its widest cell.
 pub fn print_table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> io::Result<()> {
     let one_line = |cell: String| cell.split_whitespace().collect::<Vec<_>>().join(" ");
     let rows: Vec<[String; N]> =
@@ -40,13 +40,13 @@ pub fn print_table<const N: usize>(header: [&str; N], rows: impl IntoIterator<It
     })
 }
 
-/// The counts with their labels; those that are zero appear only if marked `true`.
+/// Joins the counts with their labels. A count of zero appears only if it is marked `true`.
 fn counts<const N: usize>(parts: [(u64, &str, bool); N]) -> String {
     let shown = parts.into_iter().filter(|(count, _, is_always_shown)| *count > 0 || *is_always_shown);
     shown.map(|(count, label, _)| format!("{} {label}", HumanCount(count))).collect::<Vec<_>>().join(", ")
 }
 
-/// `afresh` says how to start again, for when nothing was new.
+/// Reports what became of the input's rows. `afresh` says how to start again, and is shown if nothing was new.
 pub fn intake(intake: &InputCounts, afresh: &str) {
     let InputCounts { new, done, queued, repeated, conflicts, bad_rows, ref examples } = *intake;
     for item in examples.iter() {
@@ -102,7 +102,7 @@ pub fn rate(per_second: f64) -> String {
     if per_second >= 10.0 { format!("{}/s", HumanCount(per_second as u64)) } else { format!("{per_second:.2}/s") }
 }
 
-/// The closing summary.
+/// Prints the closing summary.
 pub fn summary(results: &Tally, spent: &Usage, elapsed: Duration) {
     let finished = results.finished();
     let seconds = elapsed.as_secs_f64();

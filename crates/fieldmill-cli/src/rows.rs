@@ -49,7 +49,8 @@ impl Rows {
         Self { items, error: None }
     }
 
-    /// Up to `most` rows, as soon as there is one. Empty at the end of the input, or where it could not be read on.
+    /// Returns up to `most` rows, as soon as there is one. The page is empty at the end of the input or after a read
+    /// error.
     pub async fn next_page(&mut self, most: usize) -> Vec<InputRow> {
         let mut items = Vec::new();
         self.items.recv_many(&mut items, most).await;
@@ -59,7 +60,7 @@ impl Rows {
             .collect()
     }
 
-    /// The rows one by one, up to the end of the input or to where it could not be read on.
+    /// Yields the rows one by one, until the input ends or reading fails.
     pub fn stream(&mut self) -> impl Stream<Item = InputRow> {
         stream::poll_fn(|context| {
             self.items.poll_recv(context).map(|item| match item? {
@@ -76,7 +77,7 @@ impl Rows {
         self.items.is_closed() && self.items.is_empty()
     }
 
-    /// Whether the input was read without a failure.
+    /// Returns the error that stopped the reading, if there was one.
     pub fn close(self) -> Result<(), FileError> {
         self.error.map_or(Ok(()), Err)
     }

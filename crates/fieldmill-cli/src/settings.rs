@@ -30,7 +30,7 @@ pub struct Settings {
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct DataSettings {
-    /// Holds this machine's cache and handles.
+    /// The folder that holds this machine's cache and handles.
     dir: Option<PathBuf>,
 }
 
@@ -114,7 +114,8 @@ impl Settings {
         EngineOptions { concurrency, sources, data_dir: self.data.dir.clone(), ..EngineOptions::default() }
     }
 
-    /// It may also read the `s3://` prefixes among `inputs`, since whoever runs the command named them.
+    /// Builds an engine that may also read the `s3://` prefixes among `inputs`, since whoever runs the command named
+    /// them.
     pub fn engine(&self, inputs: &[PathBuf]) -> Result<Engine, Error> {
         let mut options = self.engine_options();
         options

@@ -1,4 +1,4 @@
-//! Stopping in good order on SIGTERM or Ctrl-C.
+//! Graceful shutdown on SIGTERM or Ctrl-C.
 
 use std::io;
 

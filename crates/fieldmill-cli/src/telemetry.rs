@@ -25,7 +25,7 @@ pub struct Telemetry {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct LogSettings {
-    /// By default JSON for a worker or server whose standard error is not a terminal.
+    /// The default is JSON for a worker or server whose standard error is not a terminal.
     format: Option<LogFormat>,
 }
 

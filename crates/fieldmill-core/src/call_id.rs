@@ -9,12 +9,12 @@ use crate::Excerpt;
 #[serde(rename_all = "camelCase")]
 pub enum CallId {
     Whole,
-    /// One chunk of a long document, after its context.
+    /// The call reads one chunk of a long document, preceded by its context.
     Chunk(Excerpt),
-    /// That context alone.
+    /// The call reads only the context of a chunk.
     Overlap(Excerpt),
-    /// The items that several chunks gave.
+    /// The call is about the items that several chunks gave.
     Repeats,
-    /// The single values on which the chunks disagree.
+    /// The call is about the single values on which the chunks disagree.
     Disputes,
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// At least a second, and at most a century.
+/// Parses a duration of at least a second and at most a century.
 pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
     let span = text.parse::<jiff::Span>().and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()));
     let seconds = span.ok().map(|span| span.as_secs()).filter(|seconds| (1..3_200_000_000).contains(seconds));

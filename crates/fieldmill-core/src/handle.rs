@@ -94,7 +94,7 @@ impl JobResult {
         Some(json)
     }
 
-    /// Leaves the handle alone in the payload's place.
+    /// Removes the payload, so that only the handle remains.
     pub fn drop_payload(&mut self) {
         (self.output, self.details.chunk) = (None, None);
     }

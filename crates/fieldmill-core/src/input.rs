@@ -3,7 +3,7 @@
 use crate::policy::Registration;
 use crate::{Digest, Job, Refusal};
 
-/// So many problems are quoted; the rest are only counted.
+/// Only this many problems are quoted; the rest are just counted.
 const MAX_EXAMPLES: usize = 5;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -22,17 +22,17 @@ pub enum InputRow {
 }
 
 /// Another identity under which a batch or a run may already hold a row's document. An earlier release read some rows
-/// otherwise, and a file's id depends on the other folders that are given with its own.
+/// differently, and a file's id depends on the other folders that are given with its own.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Alias {
     pub id: String,
     pub version: Option<String>,
-    /// `None` if it is the job's own.
+    /// The alias's digest, or `None` if it is the same as the job's.
     pub digest: Option<Digest>,
 }
 
 impl Alias {
-    /// The identity of `other`, unless `job` has the same.
+    /// Returns the identity of `other` as an alias, unless `job` has the same identity.
     pub fn between(other: &Job, job: &Job) -> Option<Self> {
         let digest = if other.document == job.document { None } else { Some(other.digest()) };
         let alias = Self { id: other.subject.id.clone(), version: other.subject.version.clone(), digest };
@@ -43,8 +43,8 @@ impl Alias {
         crate::job::key(&self.id, self.version.as_deref())
     }
 
-    /// If `known`, the digest that is stored under this key, is that of the same document, the job takes this identity
-    /// and so is not paid for twice. `digest` is the job's.
+    /// Gives the job this identity if the same document is already stored under it, so that it is not paid for twice.
+    /// `known` is the digest stored under this key, and `digest` is the job's.
     pub fn adopt_if_known(self, known: Option<Digest>, job: &mut Job, digest: &mut Digest) {
         let own = self.digest.unwrap_or(*digest);
         if known == Some(own) {
@@ -62,7 +62,7 @@ impl From<Job> for InputRow {
 }
 
 impl InputRow {
-    /// Roughly the bytes that it holds.
+    /// The row's approximate size in bytes.
     pub fn size(&self) -> usize {
         match self {
             Self::Job { job, .. } => job.document.size(),
@@ -104,7 +104,7 @@ impl InputCounts {
         None
     }
 
-    /// Counts a row that is no job.
+    /// Counts a row that could not become a job.
     pub fn add_bad_row(&mut self, registration: Registration, refusal: &Refusal) {
         match registration {
             Registration::New => {

@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use crate::json::base64;
 use crate::{Digest, EventLevel, ExactJson, PageOptions};
 
-/// Half of RabbitMQ 4's default message limit.
+/// This is half of RabbitMQ 4's default message size limit.
 pub const MAX_JOB_BYTES: usize = 8 * 1024 * 1024;
-/// For a document that does not travel in a message.
+/// The size limit for a document that does not travel in a message.
 pub const MAX_DOCUMENT_BYTES: usize = 100 * 1024 * 1024;
 
 /// A batch's name. It is safe inside queue names, routing keys and Redis keys.
@@ -79,7 +79,7 @@ impl fmt::Display for BatchName {
 pub enum Document {
     /// Text or HTML.
     Content(String),
-    /// Checked against the extractor's `inputSchema`.
+    /// A JSON value, which is checked against the extractor's `inputSchema`.
     Input(ExactJson),
     File(File),
     Url(String),
@@ -102,7 +102,7 @@ pub struct File {
 }
 
 impl Document {
-    /// A name for its kind, and what it holds.
+    /// Returns the name of the document's kind, and its bytes.
     fn parts(&self) -> (&'static str, &[u8]) {
         match self {
             Self::Content(text) => ("content", text.as_bytes()),
@@ -148,7 +148,7 @@ pub(crate) fn key(id: &str, version: Option<&str>) -> Digest {
     Digest::of(&[id.as_bytes(), version.unwrap_or_default().as_bytes()])
 }
 
-/// It serialises to the message that [`Submission::from_message`](crate::Submission::from_message) reads.
+/// A job serialises to the message that [`Submission::from_message`](crate::Submission::from_message) reads.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Job {
     #[serde(flatten)]
@@ -160,7 +160,7 @@ pub struct Job {
     /// The address of a page that came as `content` or a `file`.
     #[serde(rename = "url", skip_serializing_if = "Option::is_none")]
     pub base_url: Option<String>,
-    /// Overrides the extractor's.
+    /// Page options that override the extractor's.
     #[serde(flatten)]
     pub page: Option<Box<PageOptions>>,
 }
@@ -176,7 +176,7 @@ impl Job {
         Self { subject, document, events: None, base_url: None, page: None }
     }
 
-    /// Of the document and of how the job wants it read.
+    /// Returns a digest of the document and of how the job wants it read.
     pub fn digest(&self) -> Digest {
         let document = self.document.digest();
         if self.page.is_none() && self.base_url.is_none() {

@@ -54,7 +54,7 @@ impl ExactJson {
         serde_json::from_str::<String>(self.text()).map_or(Cow::Borrowed(self.text()), Cow::Owned)
     }
 
-    /// Equal for values that differ only in spacing, escapes or key order.
+    /// Returns a text that is equal for values that differ only in spacing, escapes or key order.
     pub(crate) fn canonical(&self) -> String {
         let mut numbers: Vec<&str> = long_numbers(self.text()).collect();
         numbers.sort_unstable();
@@ -97,7 +97,7 @@ pub(crate) fn canonical(mut value: Value) -> String {
     value.to_string()
 }
 
-/// `text` if it fits in `max_bytes`; else its start, marked as cut.
+/// Returns `text` if it fits in `max_bytes`, or else its start, marked as cut.
 pub fn excerpt(text: &str, max_bytes: usize) -> Cow<'_, str> {
     if text.len() <= max_bytes {
         return Cow::Borrowed(text);
@@ -115,7 +115,7 @@ pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// For `#[serde(with)]`: bytes as Base64 text.
+/// Serialises bytes as Base64 text. Use it with `#[serde(with)]`.
 pub(crate) mod base64 {
     use base64::display::Base64Display;
     use base64::prelude::{BASE64_STANDARD, Engine};
@@ -131,7 +131,7 @@ pub(crate) mod base64 {
     }
 }
 
-/// A key as one step of a JSON Pointer.
+/// Escapes a key as one step of a JSON Pointer.
 pub fn pointer_step(key: &str) -> String {
     format!("/{}", key.replace('~', "~0").replace('/', "~1"))
 }

@@ -1,4 +1,4 @@
-//! Locking that outlives a panic.
+//! Locking that ignores the poisoning left by a panic.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -36,7 +36,7 @@ pub struct Strategy {
     pub reads_label_pairs: bool,
 }
 
-/// What has the last word on a job.
+/// What produces a job's final answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Answerer {
     Model,
@@ -130,14 +130,14 @@ page_options! {
 }
 
 impl PageOptions {
-    /// Takes its own keys out of `keys`.
+    /// Removes the page options from `keys` and parses them.
     pub(crate) fn take_from(keys: &mut Map<String, Value>) -> Result<Self, ExtractorError> {
         let own: Map<_, _> = Self::KEYS.iter().filter_map(|key| keys.shift_remove_entry(*key)).collect();
         serde_path_to_error::deserialize(Value::Object(own))
             .map_err(|error| ExtractorError::new(error.path().to_string(), excerpt(&error.inner().to_string(), 300)))
     }
 
-    /// These options, and the extractor's where they say nothing. A scope here replaces the extractor's.
+    /// Merges these options over the extractor's. A scope here replaces the extractor's scope.
     pub fn over(&self, extractor: &Self) -> Self {
         let merged = self.or(extractor);
         if self.scopes() > 0 { Self { selector: self.selector.clone(), ..merged } } else { merged }
@@ -147,7 +147,7 @@ impl PageOptions {
         self.mode.unwrap_or_default()
     }
 
-    /// Whether only an HTML page will do.
+    /// Whether the document must be an HTML page.
     pub fn needs_page(&self) -> bool {
         self.selector.is_some() || self.mode().strategy().answerer == Answerer::Page
     }
@@ -176,7 +176,7 @@ impl PageOptions {
         [self.selector.is_some(), self.ref_id.is_some(), self.backend_node_id.is_some()].map(usize::from).iter().sum()
     }
 
-    /// What is wrong with the options that are in force for one job.
+    /// Validates the options that are in force for one job.
     pub(crate) fn check_for_job(&self, has_schema: bool) -> Result<(), ExtractorError> {
         self.check(has_schema)?;
         if self.mode().gives_passages() && self.query().is_none() {
@@ -185,7 +185,7 @@ impl PageOptions {
         Ok(())
     }
 
-    /// What is wrong with these options whatever else is given.
+    /// Checks for mistakes that no other options could put right.
     pub(crate) fn check(&self, has_schema: bool) -> Result<(), ExtractorError> {
         let is_semantic = self.mode().gives_passages();
         ExtractorError::first_of([

@@ -29,7 +29,7 @@ pub struct ParsedDocument<'a> {
     pub text: Cow<'a, str>,
     /// The byte at which each page starts, if it has pages.
     pub page_starts: Vec<usize>,
-    /// In the order of the text.
+    /// The scans, in the order of the text.
     pub scans: Vec<Scan>,
     /// Where each word of a PDF's text stands on its page, in the order of the text.
     pub words: Vec<WordBox>,

@@ -61,7 +61,7 @@ pub struct JobResult {
 }
 
 impl JobResult {
-    /// `None` until the checkpoint holds an outcome. Nothing here reads a clock, so repeats are identical.
+    /// Returns `None` until the checkpoint holds an outcome. Nothing here reads a clock, so repeats are identical.
     pub fn new(
         subject: &Subject,
         digest: Digest,
@@ -118,7 +118,7 @@ impl JobResult {
         self.flags.clear();
     }
 
-    /// Reads a stored result. One that release 0.1 wrote gets the flags that follow from its other keys.
+    /// Reads a stored result. A result written by release 0.1 gets the flags that follow from its other keys.
     pub fn from_json(json: &[u8]) -> Result<Self, serde_json::Error> {
         let mut result: Self = serde_json::from_slice(json)?;
         if result.flags.is_empty() {
@@ -151,7 +151,7 @@ impl JobResult {
         if self.revision == 0 { crate::row::refusal_key(job_key, self.digest) } else { job_key }
     }
 
-    /// The output as a `T`, or the failure.
+    /// Returns the output as a `T`, or the failure.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Failure> {
         let mismatch = |cause: String| Failure::new(ErrorTag::OutputValidationError, cause);
         match (&self.output, &self.error) {

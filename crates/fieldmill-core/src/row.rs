@@ -40,7 +40,7 @@ pub struct Submission {
 pub struct Refusal {
     pub subject: Subject,
     pub failure: Failure,
-    /// Of what was refused.
+    /// The digest of what was refused.
     pub digest: Digest,
 }
 
@@ -70,7 +70,7 @@ impl Refusal {
         Box::new(Self { subject: job.subject.clone(), failure, digest: job.digest() })
     }
 
-    /// For a job whose id already belongs to other content.
+    /// Refuses a job whose id already belongs to other content.
     pub fn conflict(job: &Job, place: &str) -> Box<Self> {
         let message = format!(
             "{place}: the id {:?} already belongs to other content, whose result stands; \
@@ -80,7 +80,7 @@ impl Refusal {
         Self::of(job, Failure::new(ErrorTag::IdConflictError, message))
     }
 
-    /// Never equal to a job's key, so a corrected row can take the id that this one failed to.
+    /// A refusal's key never equals a job's key, so a corrected row can still use the same id.
     pub fn key(&self) -> Digest {
         refusal_key(self.subject.key(), self.digest)
     }
@@ -155,7 +155,7 @@ fn too_large() -> String {
     )
 }
 
-/// The error without serde's "line 1", which would be mistaken for the file's line.
+/// Describes the error without serde's "line 1", which would be mistaken for the file's line.
 fn describe(error: &serde_json::Error) -> String {
     excerpt(&error.to_string().replace(" at line 1 column", " at column"), 300).into_owned()
 }
@@ -173,7 +173,8 @@ impl Members<'_> {
         self.0.iter().map(|(key, _)| key.as_str()).find(|key| !job_keys().any(|known| known == *key))
     }
 
-    /// A ticket's `source` is "mail", its `file` a name, and its `query` what the customer asked.
+    /// Whether the row only happens to use job keys. In a ticket, `source` may be "mail", `file` a name, and `query`
+    /// what the customer asked.
     fn only_borrows_job_keys(&self) -> bool {
         let has = |key: &&str| self.get(key).is_some();
         (has(&"content") && has(&"source"))
@@ -195,7 +196,7 @@ impl Members<'_> {
         self.get(key).map(parse).transpose()
     }
 
-    /// An id or version: a string, or an integer with its digits as written.
+    /// Reads an id or version, which is a string or an integer with its digits as written.
     fn label(&self, key: &str) -> Result<Option<String>, String> {
         let Some(text) = self.get(key) else { return Ok(None) };
         let digits = text.strip_suffix(".0").unwrap_or(text);

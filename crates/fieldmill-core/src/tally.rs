@@ -30,7 +30,7 @@ impl Tally {
         self.succeeded + self.defaulted + self.unsuccessful()
     }
 
-    /// Results without an output.
+    /// Counts the results that have no output.
     pub fn unsuccessful(&self) -> u64 {
         self.failed + self.cancelled
     }

@@ -13,7 +13,7 @@ pub fn prompted(extractor: &Extractor) -> Framing {
     Framing::prompted(extractor.output_schema())
 }
 
-/// Text full of what trips a decoder.
+/// Generates text full of things that trip up a decoder.
 pub fn text(rng: &mut Rng) -> String {
     const PIECES: [&str; 22] = [
         "a", "Zoë", " ", "{", "}", "[", "]", "\"", "'", "\\", ",", ":", "\n", "```", "</think>", "//", "/*", "“", "😀",

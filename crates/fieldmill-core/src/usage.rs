@@ -72,12 +72,12 @@ pub struct Usage {
 }
 
 impl Usage {
-    /// One call whose bill is unknown and at most `bound`.
+    /// The usage of one call whose cost is unknown, but at most `bound`.
     pub fn unconfirmed(bound: Usd) -> Self {
         Self { unconfirmed_calls: 1, unconfirmed_cost_usd: bound, ..Self::default() }
     }
 
-    /// What this holds on top of `earlier`, which it includes.
+    /// Subtracts `earlier`, which this usage includes.
     pub fn beyond(self, earlier: Self) -> Self {
         let less = |mine: Usd, theirs: Usd| Usd { nanos: mine.nanos.saturating_sub(theirs.nanos) };
         Self {

@@ -12,7 +12,7 @@ use fieldmill_core::lock;
 const SWEEP_SPACING: Duration = Duration::from_secs(3600);
 const FOR_EVER: Duration = Duration::from_secs(200 * 365 * 86_400);
 
-/// One file for each entry. Its time of modification is when it expires.
+/// Each entry is one file, whose modification time is set to its expiry time.
 pub(crate) struct DiskCache {
     folder: Option<PathBuf>,
     last_sweep: Mutex<Option<Instant>>,
@@ -39,7 +39,7 @@ impl DiskCache {
         tokio::task::spawn_blocking(read).await.ok()?
     }
 
-    /// False, with a warning, if it could not be stored.
+    /// Stores an entry. Logs a warning and returns false if that fails.
     pub async fn put(&self, name: &str, text: String, ttl: Option<Duration>) -> bool {
         self.sweep_when_due();
         let path = self.path(name);

@@ -25,17 +25,17 @@ const MAX_IDLE_ENDPOINTS: usize = 256;
 
 #[derive(Clone)]
 pub struct EngineOptions {
-    /// Calls in flight at once, over all models.
+    /// The most calls in flight at once, over all models.
     pub concurrency: usize,
     pub shared_limits: Option<Arc<dyn SharedLimits>>,
     /// How long to wait for a model that has never answered, which is more often a wrong address than an outage.
     pub first_answer_timeout: Option<Duration>,
     pub sources: SourceSettings,
-    /// Holds the cache and the handles' outputs. By default it is in the user's data folder.
+    /// The folder for the cache and the handles' outputs. By default it is in the user's data folder.
     pub data_dir: Option<PathBuf>,
-    /// Whether its hosts can [defer](crate::BatchQueue::defer) calls, which `tier: batch` needs.
+    /// Whether the engine's hosts can [defer](crate::BatchQueue::defer) calls, which `tier: batch` needs.
     pub can_defer: bool,
-    /// Carries every model's requests in place of HTTP.
+    /// If set, this carries every model's requests in place of HTTP.
     pub transport: Option<Arc<dyn Transport>>,
 }
 
@@ -82,7 +82,7 @@ pub(crate) struct Shared {
     pub single_flight: SingleFlight,
     slots: Arc<Semaphore>,
     pacers: Mutex<HashMap<String, Arc<Pacer>>>,
-    /// By the name that extractors use, since aliases of one model may differ in price.
+    /// Endpoints are keyed by the name that extractors use, since aliases of one model may differ in price.
     endpoints: Mutex<HashMap<String, Arc<Endpoint>>>,
 }
 
@@ -122,7 +122,7 @@ impl Engine {
         })))
     }
 
-    /// One `T` from one document, with the `default` model. For many documents, [`prepare`](Self::prepare) once.
+    /// Extracts a `T` from one document with the `default` model. For many documents, [`prepare`](Self::prepare) once.
     pub async fn extract<T: DeserializeOwned + JsonSchema>(&self, document: impl Into<Job>) -> Result<T, ExtractError> {
         let extractor = Extractor::new(definition_for::<T>()).map_err(PrepareError::from)?;
         Ok(self.prepare(extractor)?.extract(document).await?)
@@ -146,7 +146,7 @@ impl Engine {
         &self.0.sources
     }
 
-    /// What a handle that this machine gave out stands for.
+    /// Returns the output behind a handle that this machine gave out.
     pub async fn handle_output(&self, handle: &str) -> Option<Value> {
         let json = self.0.handles.get(Some(handle).filter(|handle| OutputHandle::is_well_formed(handle))?).await?;
         serde_json::from_str(&json).ok()
@@ -221,7 +221,7 @@ pub fn resolve_models(catalog: &Catalog, extractor: &Extractor) -> Result<Vec<Mo
     Ok(models)
 }
 
-/// A budget is a promise, which cannot be kept for a model, or its fallback, without prices.
+/// Fails if a model or its fallback has no prices, since a budget cannot be enforced without them.
 pub fn check_priced<'a>(catalog: &Catalog, names: impl IntoIterator<Item = &'a str>) -> Result<(), String> {
     let with_fallback =
         |model: Model| [model.fallback.as_deref().and_then(|name| catalog.resolve(name).ok()), Some(model)];

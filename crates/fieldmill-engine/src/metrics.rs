@@ -97,7 +97,7 @@ pub(crate) struct CallLabels {
     pub call: Vec<KeyValue>,
     input: Vec<KeyValue>,
     output: Vec<KeyValue>,
-    /// For a first try, and for a retry.
+    /// The attributes of a first try, and those of a retry.
     attempts: [Vec<KeyValue>; 2],
 }
 

@@ -15,18 +15,18 @@ const MAX_QUESTIONS: usize = 256;
 /// One model of a cascade, and its fallback.
 type Stage = (Arc<Endpoint>, Option<Arc<Endpoint>>);
 
-/// Clones share the work.
+/// An extractor that is ready to run. Clones share the preparation.
 #[derive(Clone)]
 pub struct Prepared(pub(crate) Arc<Plan>);
 
 pub(crate) struct Plan {
     pub engine: Engine,
     pub extractor: Arc<Extractor>,
-    /// An extractor whose mode needs no model runs without them.
+    /// The stages are resolved lazily, since an extractor whose mode needs no model runs without them.
     stages: OnceLock<Result<Vec<Stage>, PrepareError>>,
-    /// By the stage and the question.
+    /// Routes are keyed by the stage and the question.
     routes: Cache<(usize, Question), Arc<Routes>>,
-    /// For jobs that override `multiple`.
+    /// The variant of this extractor for jobs that override `multiple`.
     other_form: OnceLock<Result<Prepared, PrepareError>>,
 }
 
@@ -62,7 +62,7 @@ impl Plan {
         })
     }
 
-    /// What its models' names stand for just now.
+    /// Describes the models that the extractor's model names currently resolve to.
     pub fn model_identity(&self) -> String {
         let models = self.stages().into_iter().flatten().map(|(primary, _)| &primary.model);
         models.map(|model| format!("{} {} {:?}\n", model.provider.base_url, model.name, model.reasoning)).collect()

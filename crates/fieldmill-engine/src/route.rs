@@ -1,4 +1,4 @@
-//! One question's way to one model.
+//! The route by which one question is sent to one model.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -16,7 +16,7 @@ const CANARY_HEAD_START: Duration = Duration::from_millis(500);
 
 /// One process's connection to one model.
 pub struct Endpoint {
-    /// As extractors call it.
+    /// The name by which extractors refer to the model.
     pub name: String,
     pub model: Model,
     pub client: Client,
@@ -90,7 +90,7 @@ impl Route {
     }
 }
 
-/// The request that `extractor` makes for one prompt of `model`, which has the place `stage` in its cascade.
+/// Builds the request that `extractor` makes for one prompt to `model`, which is at index `stage` in its cascade.
 pub fn request_for<'a>(
     extractor: &'a Extractor,
     stage: usize,

@@ -52,7 +52,7 @@ impl JobTrace {
         Self(parent.with_span(span))
     }
 
-    /// For the messages that come of the job.
+    /// Returns the `traceparent` header for the messages that the job produces.
     pub fn traceparent(&self) -> Option<String> {
         let span = self.0.span();
         let own = span.span_context();
@@ -90,7 +90,7 @@ impl JobTrace {
         let span = self.0.span();
         if span.is_recording() {
             span.set_attribute(KeyValue::new("fieldmill.status", result.status.as_str()));
-            // The message may quote the document.
+            // Only the tag is recorded, because the message may quote the document.
             for tag in result.error.iter().map(|failure| failure.tag.to_string()) {
                 span.set_attribute(KeyValue::new("error.type", tag.clone()));
                 span.set_status(Status::error(tag));

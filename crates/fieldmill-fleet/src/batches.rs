@@ -40,7 +40,8 @@ impl Fleet {
         self.change(batch, IfMissing::Fail, pause).await.map(drop)
     }
 
-    /// A cancelled batch reopens only once it has drained, so that a cancellation is never half undone.
+    /// Resumes the batch. A cancelled batch reopens only once it has drained, so that a cancellation is never half
+    /// undone.
     pub async fn resume(&self, batch: &BatchName, options: BatchOptions) -> Result<()> {
         let has_pending = self.status(batch).await?.pending > 0;
         let resume = |control: &mut Control| {
@@ -63,7 +64,7 @@ impl Fleet {
         self.change(batch, IfMissing::Fail, cancel).await.map(drop)
     }
 
-    /// Pauses or cancels one job, in all its versions; with `None`, lifts that.
+    /// Pauses or cancels one job, in all its versions. Passing `None` lifts the hold.
     pub async fn hold_job(&self, batch: &BatchName, job_id: &str, hold: Option<JobHold>) -> Result<()> {
         let change = |control: &mut Control| {
             match hold {
@@ -93,7 +94,7 @@ impl Fleet {
 
     /// Removes the batch with its queued jobs, results, dead letters and ledger.
     pub async fn delete(&self, batch: &BatchName) -> Result<()> {
-        // Stopped first and forgotten last, a batch whose deletion breaks off can be deleted again.
+        // The batch is stopped first and forgotten last, so that an interrupted deletion can be repeated.
         let stop = |control: &mut Control| {
             control.mode = BatchMode::Deleting;
             Ok(())
@@ -115,7 +116,7 @@ impl Fleet {
         self.change(batch, IfMissing::Fail, forget).await.map(drop)
     }
 
-    /// A pause that the fleet decides on. `still_applies` guards against a change made since the decision.
+    /// Pauses the batch on the fleet's own decision. `still_applies` guards against a change made since the decision.
     pub(crate) async fn pause_for(
         &self,
         batch: &BatchId,
@@ -163,7 +164,7 @@ impl Fleet {
         Ok(after)
     }
 
-    /// The control before and after; `None` if someone else changed it first.
+    /// Returns the control before and after the change, or `None` if someone else changed it first.
     async fn try_change(
         &self,
         batch: &BatchName,

@@ -16,14 +16,14 @@ use crate::message::JobKey;
 use crate::{Cursor, Fleet};
 
 const PAGE_BYTES: usize = 16 * 1024 * 1024;
-/// A listener that falls further behind loses the oldest.
+/// A listener that falls further behind than this loses the oldest events.
 const KEPT_EVENTS: i32 = 10_000;
-/// Allows for the clocks of the worker and the broker.
+/// This allows for the difference between the clocks of the worker and the broker.
 const CLOCK_SKEW_SECONDS: i64 = 5;
 
 impl Fleet {
-    /// Up to `most` results that follow `after`, and where the next page starts. One that a replay has superseded is
-    /// left out. One that was published twice may be on two pages.
+    /// Returns up to `most` results that follow `after`, and where the next page starts. A result that a replay has
+    /// superseded is left out. One that was published twice may be on two pages.
     pub async fn results_page(
         &self,
         batch: &BatchName,
@@ -69,7 +69,7 @@ impl Fleet {
         Ok((page, cursor))
     }
 
-    /// What a handle stands for, from the stream that holds its result.
+    /// Reads the output behind a handle from the stream that holds its result.
     pub async fn handle_output(&self, handle: &str) -> Result<Option<Value>> {
         let batches = self.retry(|| self.store.batches()).await?;
         let times = try_join_all(batches.keys().map(|batch| self.store.handle_time(batch, handle))).await?;
@@ -95,7 +95,7 @@ impl Fleet {
         Ok(None)
     }
 
-    /// Each event's JSON from now on, until the connection breaks.
+    /// Streams each event's JSON from now on, until the connection breaks.
     pub async fn events(&self, batch: Option<&BatchName>) -> Result<impl Stream<Item = Vec<u8>> + use<>> {
         self.broker.declare_namespace().await?;
         let session = self.broker.inbound.session().await?;

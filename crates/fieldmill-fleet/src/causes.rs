@@ -43,7 +43,7 @@ impl From<DeadLetter> for OpenedLetter {
 }
 
 impl Fleet {
-    /// The commonest first.
+    /// Groups the dead letters by cause, with the commonest cause first.
     pub async fn causes(&self, filter: &LetterFilter) -> Result<Vec<Cause>> {
         let mut causes: BTreeMap<(BatchName, ErrorTag, String), Cause> = BTreeMap::new();
         let count = |DeadLetter { result: JobResult { id, batch, error, .. }, .. }| {

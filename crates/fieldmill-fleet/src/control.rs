@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::broker::Queue;
 
-/// Further models share the last lane.
+/// Any models beyond this many share the last lane.
 const MAX_LANES: usize = 8;
 /// The queue of the jobs whose calls are in a provider's batch.
 pub(crate) const WAITING_LANE: usize = MAX_LANES;
@@ -26,21 +26,21 @@ pub(crate) struct BatchId {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Control {
     pub id: BatchId,
-    /// Microseconds since the epoch, and higher with each change.
+    /// The version of this control, in microseconds since the epoch. It rises with each change.
     pub sequence: u64,
     pub created_at: Timestamp,
     pub mode: BatchMode,
-    /// Set by the first `submit`.
+    /// The batch's extractor, which the first `submit` sets.
     pub extractor: Option<ExtractorRef>,
     pub options: BatchOptions,
     /// The model that each of the batch's queues is for, so that a throttled one holds up no other.
     pub lanes: Vec<String>,
-    /// Whether it has the waiting lane too.
+    /// Whether the batch also has the waiting lane.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub defers: bool,
     /// The streams of results, oldest first. Only a retention makes more than one.
     pub segments: Vec<Segment>,
-    /// By job id.
+    /// The holds on single jobs, keyed by job id.
     pub holds: BTreeMap<String, JobHold>,
 }
 
@@ -50,11 +50,11 @@ pub(crate) enum BatchMode {
     Running,
     Paused {
         reason: String,
-        /// When it resumes by itself.
+        /// When the batch resumes by itself.
         until: Option<Timestamp>,
     },
     Cancelled,
-    /// Its queues are being removed.
+    /// The batch's queues are being removed.
     Deleting,
     Deleted,
 }
@@ -71,7 +71,7 @@ pub enum JobHold {
 pub(crate) struct Segment {
     pub number: u32,
     pub opened_at: Timestamp,
-    /// How many results the batch had published by then.
+    /// How many results the batch had published when this segment was opened.
     pub results_before: u64,
 }
 
@@ -92,7 +92,7 @@ pub struct BatchOptions {
 }
 
 impl BatchOptions {
-    /// For options that did not come through the command line's own checks.
+    /// Validates options that did not come through the command line's own checks.
     pub fn check(&self) -> std::result::Result<(), &'static str> {
         match (self.max_failure_rate, self.retention_seconds) {
             (Some(share), _) if !(0.0..=1.0).contains(&share) => Err("`maxFailureRate` is a share from 0 to 1"),

@@ -63,7 +63,7 @@ pub struct ReplayReport {
     pub first_cause: Option<String>,
 }
 
-/// One batch's current letters that pass a filter.
+/// Reads those of one batch's current dead letters that pass a filter.
 struct Letters<'a> {
     fleet: &'a Fleet,
     status: &'a BatchStatus,
@@ -123,7 +123,8 @@ impl Fleet {
         Ok(())
     }
 
-    /// The failures stay in the results and the counts. With no filter but the batch, the disk space is freed too.
+    /// Purges dead letters. The failures stay in the results and the counts. With no filter but the batch, the disk
+    /// space is freed too.
     pub async fn purge(&self, filter: &LetterFilter) -> Result<u64> {
         let mut purged = 0;
         for status in self.batches_with_letters(filter).await? {
@@ -201,7 +202,7 @@ impl Fleet {
         Ok(report)
     }
 
-    /// The stored extractor and its model's name, or why there is none.
+    /// Returns the stored extractor and its model's name, or the reason why there is none.
     async fn extractor_for_replay(
         &self,
         source: &Source,
@@ -255,7 +256,7 @@ impl Fleet {
 enum Source {
     Stored(ExtractorRef),
     Registered(String),
-    /// As JSON text.
+    /// The extractor's definition as JSON text.
     Inline(String),
     Nothing,
 }

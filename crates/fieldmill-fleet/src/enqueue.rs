@@ -39,7 +39,7 @@ impl Entry {
 }
 
 impl Fleet {
-    /// Says what the batch knew of each entry, and notes the new ones as unconfirmed.
+    /// Returns what the batch already knew of each entry, and records the new ones as unconfirmed.
     pub(crate) async fn record(&self, batch: &BatchId, submit: u32, entries: &[Entry]) -> Result<Vec<Registration>> {
         if entries.is_empty() {
             return Ok(Vec::new());

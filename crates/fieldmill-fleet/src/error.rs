@@ -54,7 +54,7 @@ impl From<std::io::Error> for FleetError {
 }
 
 impl FleetError {
-    /// Whether the same request may work later, with nobody doing anything but mend the services.
+    /// Whether the same request may work later, once the services are back, with no other change.
     pub fn is_transient(&self) -> bool {
         matches!(
             self,

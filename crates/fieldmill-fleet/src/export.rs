@@ -51,7 +51,7 @@ impl fmt::Display for Cursor {
 impl FromStr for Cursor {
     type Err = &'static str;
 
-    /// `0` is the start of any batch.
+    /// Parses a cursor. `0` is the start of any batch.
     fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
         let mut parts = text.trim().split('-');
         let generation =
@@ -77,7 +77,7 @@ pub struct Export {
     results_seen: Option<u64>,
 }
 
-/// How high a result stands among those of its job, or with `--latest` of its id.
+/// How a result ranks among those of its job or, with `--latest`, among those of its id.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Rank {
     is_job: bool,
@@ -108,7 +108,7 @@ impl PartialOrd for Version {
 }
 
 impl Fleet {
-    /// `None` for an old segment that the retention has just removed.
+    /// Opens a segment's stream. Returns `None` for an old segment that the retention has just removed.
     pub(crate) async fn read_results(
         &self,
         status: &BatchStatus,
@@ -136,7 +136,8 @@ impl Fleet {
 }
 
 impl Export {
-    /// Gives `write` each new result with its JSON. The status is from before the read, so all that it counts is covered.
+    /// Passes each new result and its JSON to `write`. The returned status is from before the read, so every result
+    /// that it counts has been covered.
     pub async fn read(
         &mut self,
         mut write: impl FnMut(&JobResult, &[u8]) -> std::io::Result<()>,
@@ -154,7 +155,7 @@ impl Export {
             (among, Rank { is_job: result.revision > 0, version, revision: result.revision })
         };
 
-        // Only where one result can supersede another does it take a first pass to find the winners.
+        // A first pass to find the winners is needed only where one result can supersede another.
         let (mut winners, mut end) = (HashMap::<Digest, Rank>::new(), None);
         if status.has_replays || only_latest_version {
             let enter = |result: &JobResult, _: &[u8]| {
@@ -182,7 +183,7 @@ impl Export {
     }
 }
 
-/// Visits the results from `start` to `end`, or to the present, and says where that was.
+/// Visits the results from `start` to `end`, or to the present, and returns the cursor that it reached.
 async fn scan(
     fleet: &Fleet,
     status: &BatchStatus,

@@ -47,7 +47,8 @@ pub struct RedisFacts {
 }
 
 impl Fleet {
-    /// For a command: fails at once if Redis cannot be reached. The broker is dialled when it is first needed.
+    /// Connects for a command, and fails at once if Redis cannot be reached. The broker is dialled when it is first
+    /// needed.
     pub async fn connect(settings: &FleetSettings) -> Result<Self> {
         let fleet = Self::new(settings, Some(COMMAND_PATIENCE))?;
         fleet.recover().await?;

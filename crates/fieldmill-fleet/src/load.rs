@@ -30,7 +30,7 @@ pub struct Load {
 
 impl Load {
     fn with_desired_workers(self, concurrency: u64) -> Self {
-        // At a limit, the workers that hold its calls are enough, with room for slower replies.
+        // At a model's limit, only enough workers to hold its calls are needed, with room for slower replies.
         let at_limit =
             if self.limited > 0 { (self.calls_in_flight * 5 / 4).div_ceil(concurrency).min(self.workers) } else { 0 };
         let at_least = u64::from(self.limited + self.deferred > 0);
@@ -39,7 +39,7 @@ impl Load {
 }
 
 impl Fleet {
-    /// `concurrency` is each worker's.
+    /// Measures the fleet's load. `concurrency` is that of each worker.
     pub async fn load(&self, concurrency: u16) -> Result<Load> {
         self.load_of(&self.statuses().await?, concurrency).await
     }

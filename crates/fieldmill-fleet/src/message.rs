@@ -27,7 +27,7 @@ struct Versioned<T> {
     content: T,
 }
 
-/// `content` as a JSON object with this release's `format`.
+/// Serialises `content` as a JSON object with this release's `format`.
 pub(crate) fn seal(content: &impl Serialize) -> String {
     to_json(&Versioned { format: FORMAT, content })
 }
@@ -47,7 +47,7 @@ pub(crate) fn header<'a>(properties: &'a BasicProperties, name: &str) -> Option<
     properties.headers().as_ref()?.inner().get(name)
 }
 
-/// `None` when the message has no Fieldmill header.
+/// Returns `None` if the message has no Fieldmill header.
 pub(crate) fn read_header<T: DeserializeOwned>(what: &'static str, properties: &BasicProperties) -> Option<Result<T>> {
     Some(unseal(what, header(properties, HEADER)?.as_long_string()?.as_bytes()))
 }
@@ -85,7 +85,7 @@ impl ReturnAddress {
         }
     }
 
-    /// For an answer: a result or an event.
+    /// Adds the correlation id and the trace parent to the properties of a result or an event.
     pub fn correlate(&self, properties: BasicProperties) -> BasicProperties {
         let trace = |properties, parent: &String| {
             add_header(properties, TRACEPARENT, AMQPValue::LongString(parent.as_str().into()))
@@ -94,7 +94,7 @@ impl ReturnAddress {
         self.correlation_id.clone().into_iter().fold(properties, BasicProperties::with_correlation_id)
     }
 
-    /// For the job itself.
+    /// Returns the properties for the job's own message, which include `reply_to`.
     pub fn properties(&self) -> BasicProperties {
         self.reply_to.clone().into_iter().fold(self.correlate(persistent_json()), BasicProperties::with_reply_to)
     }
@@ -215,7 +215,7 @@ pub(crate) enum Change {
 mod tests {
     use super::*;
 
-    /// Messages of format 1, exactly as they were first written.
+    /// The samples are messages of format 1, exactly as they were first written.
     #[test]
     fn stored_messages_of_format_1_open_whole() {
         fn reopens<T: Serialize + DeserializeOwned>(stored: &str) {

@@ -19,7 +19,8 @@ use crate::message::{Change, JournalEntry, ResultNote, read_header, unseal};
 use crate::store::{RecoveryLock, Scope};
 
 const LOCK_TIME: Duration = Duration::from_secs(5);
-/// Covers a result that was published a while before it was marked, and the two services' clocks.
+/// This margin covers a result that was published a while before it was marked, and the clock skew between the two
+/// services.
 const SCAN_MARGIN: Duration = Duration::from_secs(60);
 const BATCHES_AT_ONCE: usize = 8;
 const RESULTS_AT_ONCE: usize = 500;
@@ -27,7 +28,7 @@ const LOSS_REASON: &str =
     "Redis lost data, so the ledger may lack the calls that were in flight: check the spend, then resume";
 
 impl Fleet {
-    /// Returns once Redis is sound, which takes one round trip when it already is.
+    /// Returns once Redis is up to date, which takes one round trip if it already is.
     pub(crate) async fn recover(&self) -> Result<()> {
         let _one_in_this_process = self.recovering.lock().await;
         let holder = fastrand::u64(..);
@@ -38,7 +39,7 @@ impl Fleet {
                 RecoveryLock::Held => tokio::select! {
                     rebuilt = self.rebuild() => {
                         if rebuilt.is_err() {
-                            // The next to try need not wait for the lock to run out.
+                            // Releasing the lock saves the next process from waiting for it to expire.
                             let _ = self.store.lock_recovery(holder, Duration::from_millis(1), true).await;
                         }
                         rebuilt?;
@@ -143,10 +144,10 @@ impl Fleet {
         self.restore_control(paused, Some(&control)).await
     }
 
-    /// True if Redis had lost some job's spend.
+    /// Restores the results of one segment. Returns true if Redis had lost some job's spend.
     async fn restore_results(&self, control: &Control, segment: u32, start: StreamStart) -> Result<bool> {
         let mut reader = match self.broker.read(Queue::Results(&control.id.name, segment), start, None).await {
-            // A retention removed the stream and then broke off.
+            // The retention removed the stream and was then interrupted.
             Err(FleetError::Unroutable(_)) => return Ok(false),
             reader => reader?,
         };
@@ -156,7 +157,7 @@ impl Fleet {
             while page.len() < RESULTS_AT_ONCE
                 && let Some(message) = reader.next().await?
             {
-                // What is not a result accounts for nothing.
+                // A message that is not a result has nothing to restore.
                 let Ok(result) = from_json::<JobResult>("a result", &message.data) else { continue };
                 let note = read_header::<ResultNote>("a result's header", &message.properties).transpose()?;
                 let spent = note.map_or(result.usage, |note| result.usage.beyond(note.spent_before));

@@ -35,7 +35,7 @@ impl Fleet {
         .await
     }
 
-    /// By id.
+    /// Lists the registered extractors, sorted by id.
     pub async fn registrations(&self) -> Result<Vec<Registration>> {
         let all = redis::cmd("HVALS").arg(self.store.key("extractors")).clone();
         let stored: Vec<Vec<u8>> = self.retry(|| self.store.query(&all)).await?;
@@ -45,7 +45,7 @@ impl Fleet {
         Ok(registrations)
     }
 
-    /// The current version of `id`, or with `id@version` any stored one.
+    /// Returns the current version of an id or, given `id@version`, any stored version.
     pub async fn extractor(&self, name: &str) -> Result<Extractor> {
         let current = self.registration(name).await?.map(|registration| registration.extractor);
         let versioned =
@@ -67,7 +67,7 @@ impl Fleet {
     pub(crate) async fn keep_definition(&self, extractor: &Extractor) -> Result<()> {
         let version = extractor.reference().version.clone();
         let definition = extractor.definition().to_value();
-        // It reaches the journal before Redis, so what Redis has needs no second entry.
+        // A definition reaches the journal before Redis, so one that Redis has needs no second entry.
         if self.read_entry("definitions", &version).await?.is_some() {
             return Ok(());
         }

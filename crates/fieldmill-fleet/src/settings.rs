@@ -67,7 +67,7 @@ impl Default for BrokerSettings {
 #[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct RedisSettings {
-    /// With `sentinels`, only its scheme, credentials and database count.
+    /// The server's URL. With `sentinels`, only its scheme, credentials and database are used.
     pub url: String,
     /// A PEM file of the certificates to trust for `rediss://`.
     pub ca_file: Option<PathBuf>,
@@ -90,16 +90,16 @@ impl Default for RedisSettings {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct WorkerSettings {
-    /// Calls in flight at once.
+    /// The most calls in flight at once.
     pub concurrency: NonZeroU16,
-    /// Serves `/metrics`, `/healthz` and `/readyz`.
+    /// The address that serves `/metrics`, `/healthz` and `/readyz`.
     pub listen: SocketAddr,
     pub events: EventLevel,
     /// How long a silent worker keeps its jobs before others take them over.
     pub lease_seconds: NonZeroU32,
-    /// How long a job may wait before it is handed back, well inside the broker's consumer timeout.
+    /// How long a job may wait before it is requeued. This must be well inside the broker's consumer timeout.
     pub hold_seconds: NonZeroU32,
-    /// With `tier: batch`: how long calls are gathered, and how often the provider is asked for their answers.
+    /// These two apply to `tier: batch`. They set how long calls are gathered, and how often the provider is polled.
     pub gather_seconds: NonZeroU32,
     pub poll_seconds: NonZeroU32,
 }

@@ -162,7 +162,7 @@ impl Fleet {
         self.retry(|| self.find_status(batch)).await?.ok_or_else(|| FleetError::UnknownBatch(batch.clone()))
     }
 
-    /// Every batch, by name.
+    /// Returns the status of every batch, sorted by name.
     pub async fn statuses(&self) -> Result<Vec<BatchStatus>> {
         let all = || async {
             let names = self.store.batches().await?;

@@ -19,7 +19,7 @@ use crate::{BatchOptions, Fleet};
 
 /// After a submit dies, its batch can be `done` this much later.
 const OPEN_FOR: Duration = Duration::from_secs(10);
-/// Pages that may await their confirms while the next is read.
+/// This many pages may await their confirms while the next is read.
 const PAGES_IN_FLIGHT: usize = 4;
 
 pub struct Submitter {
@@ -27,7 +27,7 @@ pub struct Submitter {
     control: Control,
     extractor: ExtractorRef,
     model: Arc<str>,
-    /// Tells the documents of this input from those of earlier ones.
+    /// This number tells the documents of this input from those of earlier ones.
     number: u32,
     pages: JoinSet<Result<()>>,
     keep_open: AbortOnDropHandle<()>,
@@ -126,7 +126,8 @@ impl Submitter {
         Ok(())
     }
 
-    /// Waits until the broker has confirmed everything sent. Unless the input `is_whole`, `status` will say so.
+    /// Waits until the broker has confirmed everything sent. Unless the input `is_whole`, `status` will report the
+    /// submit as interrupted.
     pub async fn close(mut self, is_whole: bool) -> Result<InputCounts> {
         self.await_pages(0).await?;
         drop(self.keep_open);
@@ -144,7 +145,8 @@ impl Submitter {
         Ok(())
     }
 
-    /// Gives each row's digest, which is its alias's if the batch holds the document under that.
+    /// Returns each row's digest. A row takes its alias's digest if the batch already holds the document under that
+    /// alias.
     async fn adopt_aliases(&self, rows: &mut [InputRow]) -> Result<Vec<Digest>> {
         let key = |row: &InputRow| match row {
             InputRow::Job { alias, .. } => alias.as_ref().map(Alias::key),

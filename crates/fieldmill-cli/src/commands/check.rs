@@ -1,4 +1,4 @@
-//! `fieldmill check`: everything short of a call.
+//! `fieldmill check`: every check that can be made without calling a model.
 
 use std::sync::Arc;
 
@@ -25,7 +25,7 @@ const AZURE_SAMPLE: &str = "[providers.azure]\nkind = 'azure'\nbase_url = 'https
 #[derive(Serialize)]
 struct Checked<'a> {
     extractor: &'a ExtractorRef,
-    /// The extractor's own model first.
+    /// The request to the extractor's own model comes first.
     requests: Vec<Preview>,
 }
 

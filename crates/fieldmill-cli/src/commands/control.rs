@@ -53,7 +53,7 @@ pub async fn cancel(fleet: &Fleet, target: &Target) -> Result<Ending, Error> {
 }
 
 pub async fn delete(fleet: &Fleet, batch: &BatchName, settings: &Settings) -> Result<Ending, Error> {
-    // Also for a batch that is gone, whose deletion may have broken off here.
+    // This also runs for a batch that is already gone, since an earlier deletion may have been interrupted here.
     let deleted = fleet.delete(batch).await;
     if matches!(deleted, Ok(()) | Err(FleetError::UnknownBatch(_))) {
         Payloads::of(batch, settings)?.remove().await?;

@@ -15,7 +15,7 @@ const OLDEST_REDIS: (u32, u32) = (6, 2);
 
 enum Finding {
     Fine(String),
-    /// It works, with a risk.
+    /// The setup works, but carries a risk.
     Warning(String),
     Problem(String),
 }

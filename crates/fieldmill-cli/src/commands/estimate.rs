@@ -17,7 +17,7 @@ use crate::rows::Rows;
 use crate::settings::Settings;
 use crate::statistics::{Reservoir, scale_up};
 
-/// Files and pages are slow to read, so only so many are, and the others are taken to be like them.
+/// Files and pages are slow to read, so only this many are read, and the others are assumed to be like them.
 const FILES_READ: usize = 200;
 const PAGE_ROWS: usize = 500;
 
@@ -30,9 +30,9 @@ struct Report {
     input_tokens: u64,
     output_tokens: u64,
     cost_usd: Option<f64>,
-    /// The 95% interval, from a sample.
+    /// The 95% confidence interval of the cost, if a sample was run.
     cost_usd_range: Option<[f64; 2]>,
-    /// At the model's configured limits.
+    /// How long the run would take at the model's configured limits.
     hours: Option<f64>,
     sampled: usize,
 }
@@ -161,7 +161,7 @@ async fn forecasts(engine: &Engine, candidates: &[Candidate], job: &Job) -> Opti
     Some(candidates.iter().map(forecast).collect())
 }
 
-/// False if the document cannot be read.
+/// Adds the job's forecast to each candidate's total. Returns false if the document cannot be read.
 async fn add(engine: &Engine, candidates: &mut [Candidate], job: &Job, weight: f64) -> bool {
     let Some(forecasts) = forecasts(engine, candidates, job).await else { return false };
     for (forecast, Candidate { total, .. }) in forecasts.into_iter().zip(candidates) {

@@ -25,7 +25,7 @@ struct Report {
     model: String,
     records: usize,
     correct: usize,
-    /// Those with no output at all.
+    /// How many jobs gave no output at all.
     failed: usize,
     accuracy: f64,
     usage: Usage,

@@ -33,7 +33,7 @@ pub async fn export(fleet: &Fleet, args: Results, settings: &Settings) -> Result
         }
         keep_results_of_run(file, &args.batch)?;
     }
-    // Only a table needs the schema, and it can do without.
+    // Only a table uses the schema, and it can be written without one.
     let extractor = match &status.extractor {
         Some(pinned) => fleet.stored_extractor(pinned).await.ok(),
         None => None,

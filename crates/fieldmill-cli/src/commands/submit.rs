@@ -24,7 +24,7 @@ pub async fn submit(args: Submit, settings: &Settings) -> Result<Ending, Error> 
     let catalog = settings.catalog()?;
     let name = &args.work.extractor;
     let overrides = &args.work.overrides;
-    // A mistake in the file is worth knowing even when the services are down.
+    // The file is loaded first, so that a mistake in it is reported even when the services are down.
     let from_file = Path::new(name).exists().then(|| load_extractor(name.as_ref(), overrides, &catalog)).transpose()?;
     with_fleet(settings, async |fleet| {
         let extractor = match from_file {
@@ -117,7 +117,7 @@ async fn wait(
     Ok(Ending::Stopped)
 }
 
-/// False if the batch is not paused.
+/// Prints why the batch is paused. Returns false if it is not paused.
 pub fn explain_pause(status: &BatchStatus) -> bool {
     let BatchStatus { batch, pending, reason, .. } = status;
     if let Some(reason) = &reason {

@@ -11,7 +11,7 @@ use crate::error::Error;
 use crate::progress::Progress;
 use crate::settings::Settings;
 
-/// The extractor with each `--model`, or as it is.
+/// Returns one extractor for each `--model`, or the extractor as written if none is given.
 pub fn candidates(args: &Comparison, tier: Option<Tier>, engine: &Engine) -> Result<Vec<Extractor>, FileError> {
     let written = read_extractor(&args.extractor)?;
     let with = |model: Option<&Models>| {
@@ -38,7 +38,8 @@ pub fn label(extractor: &Extractor) -> String {
     }
 }
 
-/// The results in the jobs' order. The cache is off, as a hit would hide the cost, and a batch tier runs as standard.
+/// Runs the jobs and returns their results in order. The cache is off, as a hit would hide the cost, and a batch tier
+/// runs as standard.
 pub async fn run_all(
     engine: &Engine,
     extractor: &Extractor,

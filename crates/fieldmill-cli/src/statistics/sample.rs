@@ -30,7 +30,8 @@ pub struct Total {
     pub margin: f64,
 }
 
-/// The total of `y` over `count` items whose `x` add up to `total_x`, by a line through the sampled `(x, y)`.
+/// Estimates the total of `y` over `count` items whose `x` add up to `total_x`, by fitting a line through the sampled
+/// `(x, y)`.
 pub fn scale_up(sample: &[(f64, f64)], count: u64, total_x: f64) -> Total {
     let n = sample.len() as f64;
     let count = count as f64;
@@ -45,7 +46,7 @@ pub fn scale_up(sample: &[(f64, f64)], count: u64, total_x: f64) -> Total {
     let variance = sum(&|x, y| (y - mean_y - slope * (x - mean_x)).powi(2)) / freedom;
     let gap = total_x / count - mean_x;
     let uncertainty = (1.0 / n - 1.0 / count).max(0.0) + if spread > 0.0 { gap * gap / spread } else { 0.0 };
-    // Close to Student's t from one degree of freedom up.
+    // This approximates Student's t from one degree of freedom up.
     let t = 1.96 + 2.4 / freedom + 3.0 / freedom.powi(2) + 5.3 / freedom.powi(4);
     Total { value: count * (mean_y + slope * gap).max(0.0), margin: t * count * (variance * uncertainty).sqrt() }
 }

@@ -10,9 +10,9 @@ use fieldmill_core::excerpt;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct FieldScore {
     pub right: u64,
-    /// Values that were given.
+    /// How many values the outputs have.
     pub given: u64,
-    /// Values that the labels have.
+    /// How many values the labels have.
     pub wanted: u64,
 }
 
@@ -30,7 +30,7 @@ impl FieldScore {
     }
 }
 
-/// One field of one record that was not all right.
+/// A field of one record that does not fully match its label.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Miss {
     pub field: String,
@@ -78,7 +78,7 @@ pub fn score(
     fields.into_iter().filter_map(judge).collect()
 }
 
-/// Text whatever its case and spacing; a number also where the label has it in quotes.
+/// Compares text ignoring case and spacing. A number also matches a label that has it in quotes.
 fn is_equal(given: &Value, gold: &Value) -> bool {
     let words = |text: &str| text.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ");
     match (given, gold) {

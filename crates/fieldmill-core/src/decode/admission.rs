@@ -4,11 +4,11 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-/// Word beginnings that admit it wherever they stand.
+/// Words that start with one of these count as an admission wherever they appear.
 const ANYWHERE: &str = "trunc|omit|for brevity|incomplete|partial|placeholder|guess|assum|estimat|made.up|fiction|hypothetic|\
     example|sample|dummy|cannot|can.t|could.?n.t|could not|unable|unreadable|illegible|correction|actually|mistake|should be|\
     not (?:stated|given|specified|provided|found|mentioned|available)|[0-9]+ (?:more|further|other|additional)|only the first";
-/// These are ordinary in a sentence, but a comment inside the record has no other use for them.
+/// These words are ordinary in prose, so they count as an admission only in a comment inside the record.
 const IN_COMMENT: &str =
     "more|rest |remain|continu|etc|and so on|further|additional|todo|unknown|unclear|missing|approx|default|maybe|n/a";
 

@@ -85,7 +85,7 @@ impl<'a> Conformer<'a> {
         Some(mended.into())
     }
 
-    /// `None` when the value is not of the kind.
+    /// Conforms `value` to `kind`. Returns `None` if the value is not of that kind.
     fn follow(&mut self, kind: &'a Kind, value: &Value) -> Option<Value> {
         Some(match (kind, value) {
             (Kind::Union(branches), _) => self.union(branches, value),
@@ -139,7 +139,8 @@ impl<'a> Conformer<'a> {
         Some(self.conform(shape, &mended))
     }
 
-    /// The branch that the value fits with no repair; else the only reading that any branch gives.
+    /// Reads `value` as a branch that it fits without repair. Failing that, uses a repaired reading if there is only
+    /// one.
     fn union(&mut self, branches: &'a [Shape], value: &Value) -> Value {
         let licence = self.licence;
         let mut readings: Vec<(Value, Vec<Repair>)> = Vec::new();
@@ -180,7 +181,7 @@ impl<'a> Conformer<'a> {
         conformed.collect()
     }
 
-    /// `None` when a key comes twice with different values.
+    /// Builds a map from its entries. Returns `None` if a key appears twice with different values.
     fn entries<'v>(&mut self, shape: &'a Shape, entries: impl Iterator<Item = (&'v str, &'v Value)>) -> Option<Value> {
         let mut members = Map::new();
         for (key, value) in entries {

@@ -8,13 +8,13 @@ use serde_json::{Map, Number, Value};
 use super::{RepairKind, admission};
 use crate::spelling::plain_decimal;
 
-/// Below the 128 levels that serde_json reads back, leaving room for the checkpoint around an output.
+/// This stays below the 128 levels that serde_json reads back, leaving room for the checkpoint around an output.
 const MAX_DEPTH: usize = 100;
 
 #[derive(Debug)]
 pub(super) struct Parsed {
     pub value: Value,
-    /// Bytes read.
+    /// How many bytes were read.
     pub length: usize,
     pub repairs: Vec<RepairKind>,
 }
@@ -119,7 +119,7 @@ impl<'a> Parser<'a> {
         Ok(items.into())
     }
 
-    /// From the opening bracket to `close`, calling `element` for each member or item.
+    /// Reads from the opening bracket to `close`, calling `element` for each member or item.
     fn sequence(&mut self, close: char, mut element: impl FnMut(&mut Self) -> Parse<()>) -> Parse<()> {
         self.rest = &self.rest[1..];
         let mut after_comma = false;

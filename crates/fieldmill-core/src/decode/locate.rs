@@ -18,11 +18,11 @@ fn pattern(text: &str) -> Regex {
 }
 
 static FENCE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)^```(?:[A-Za-z][A-Za-z0-9]*\s)?(.*?)```$"));
-/// Prose in brackets, such as `{as asked}` or `[see below]`.
+/// Matches prose in brackets, such as `{as asked}` or `[see below]`.
 static ASIDE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^(?:\{[^{}\[\]:"']*\}|\[[^{}\[\]:"',]*\])"#));
-/// What only the outside of a broken record leaves in the prose: a closing bracket or a quoted key.
+/// Matches a closing bracket or a quoted key, which appear in the prose only if a record is broken.
 static DEBRIS: LazyLock<Regex> = LazyLock::new(|| pattern(r#"[}\]]|["'”][\w -]+["'”]\s*:"#));
-/// A comma after the value, and then more data or nothing: the value was only the first part.
+/// Matches a comma after the value, followed by more data or nothing. It shows that the value was only the first part.
 static CONTINUATION: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^\s*,\s*(?:["'.…]|\w+\s*:|$)"#));
 static LABEL: LazyLock<Regex> = LazyLock::new(|| pattern(r"([\w-]+)[*`]*\s*[:=]"));
 
@@ -53,7 +53,7 @@ pub(super) fn locate(reply: &str, shapes: Option<&Shapes>) -> Result<(Value, Vec
     Ok((parsed.value, repairs))
 }
 
-/// What follows a reasoning block that comes before any JSON. Some servers drop the opening tag.
+/// Returns the text after a reasoning block that comes before any JSON. Some servers drop the opening tag.
 fn after_thinking(text: &str) -> Result<Option<&str>, String> {
     for tag in THINKING_TAGS {
         let is_opened = text.split_once(&format!("<{tag}>")).is_some_and(|(before, _)| !before.contains(['{', '[']));
@@ -123,7 +123,7 @@ fn names_data(shapes: &Shapes, label: &str, prose: &str, is_after_answer: bool) 
     shapes.has_field(label) && !is_remark && !ends_sentence
 }
 
-/// `[1]` in prose, where the answer is an object.
+/// Whether `value` is a citation such as `[1]` in prose, when the answer should be an object.
 fn is_citation(value: &Value, shapes: Option<&Shapes>) -> bool {
     let wants_object = shapes.is_none_or(|shapes| matches!(shapes.kind(&shapes.root), Kind::Record(_) | Kind::Map(_)));
     wants_object && value.as_array().is_some_and(|items| items.iter().all(Value::is_u64))

@@ -1,4 +1,4 @@
-//! From a model's reply to a record, or to the reason why it is not one.
+//! Decoding a model's reply into a record, or into the reason why it is not one.
 //!
 //! A repair is made only where the reply has exactly one reading, and every repair is recorded.
 
@@ -79,7 +79,7 @@ fn fit(reply: &Value, schema: &Schema, framing: &Framing) -> Result<Decoded, Str
         decoded.repairs.insert(0, Repair { kind: RepairKind::Envelope, path: String::new() });
         decoded
     });
-    // A map whose only key happens to be the wrapper's, written by a model that ignored the wrapper.
+    // The reply may be a map whose only key happens to be the wrapper's, from a model that ignored the wrapper.
     let is_map = matches!(schema.shapes().kind(&schema.shapes().root), Kind::Map(_));
     let with_wrapper = (is_map && unwrapped.is_some_and(|inner| !inner.is_array()))
         .then(|| Decoded { output: reply.clone(), repairs: Vec::new() });
@@ -97,7 +97,7 @@ fn misses_every_field(schema: &Schema, value: &Value) -> bool {
     }
 }
 
-/// The inside of `{"result": …}`, or of `{"invoice": …}` when the schema is plainly what is inside.
+/// Returns the value inside `{"result": …}`, or inside `{"invoice": …}` if the schema clearly describes that value.
 fn envelope<'a>(value: &'a Value, schema: &Schema) -> Option<&'a Value> {
     let members = value.as_object().filter(|members| members.len() == 1)?;
     let (key, inner) = members.iter().next().filter(|(_, inner)| inner.is_object() || inner.is_array())?;

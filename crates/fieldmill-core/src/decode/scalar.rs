@@ -7,7 +7,7 @@ use serde_json::{Number, Value};
 
 use crate::spelling::{AsciiDigits, CurrencyMark, exact_number};
 
-/// Whole digits, plain or in groups, then an optional fraction.
+/// Matches an integer part, plain or in groups of digits, and then an optional fraction.
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
     let grouped =
         [",", r"\.", "[ \u{a0}\u{202f}]", "['’]"].map(|mark| format!("[1-9][0-9]{{0,2}}(?:{mark}[0-9]{{3}})+"));
@@ -18,8 +18,8 @@ pub(super) fn number(text: &str, is_integer: bool) -> Option<Number> {
     exact_number(&decimal(text, is_integer)?).filter(|number| !is_integer || !number.is_f64())
 }
 
-/// The number with a decimal point and no other mark, and with every digit that `text` has.
-/// `None` unless every convention gives the same number: "1,234" and "1.234" have two readings, "2,34" has one.
+/// Rewrites the number with a decimal point and no other mark, keeping every digit that `text` has.
+/// Returns `None` unless every convention gives the same number: "1,234" and "1.234" have two readings, "2,34" has one.
 pub(super) fn decimal(text: &str, is_integer: bool) -> Option<String> {
     let digits = AsciiDigits::new(text);
     let mut text = digits.text.trim();
@@ -73,7 +73,8 @@ pub(super) fn enum_option<'a>(value: &Value, options: &'a [Value]) -> Option<&'a
     only(options.iter().filter(|option| spelling(option).as_ref() == Some(&wanted)))
 }
 
-/// Lower-case words. `_` and `-` part words only between letters, so "A-" and "-1" keep their signs.
+/// Splits `text` into lower-case words. `_` and `-` separate words only between letters, so "A-" and "-1" keep their
+/// signs.
 fn words(text: &str) -> Vec<String> {
     let chars: Vec<char> = text.to_lowercase().chars().collect();
     let is_letter = |index: usize| chars.get(index).is_some_and(|c| c.is_alphabetic());
@@ -83,7 +84,7 @@ fn words(text: &str) -> Vec<String> {
     spaced.split_whitespace().map(str::to_owned).collect()
 }
 
-/// Equal for `invoice_date`, `invoiceDate` and `Invoice Date`.
+/// Normalises a key, so that `invoice_date`, `invoiceDate` and `Invoice Date` are equal.
 pub(super) fn key_spelling(key: &str) -> String {
     key.chars().filter(|c| !matches!(c, '_' | '-' | ' ')).flat_map(char::to_lowercase).collect()
 }

@@ -25,7 +25,7 @@ const ALARMS: [&str; 12] = [
 /// Models add these about their own work, whatever the schema.
 const COMMENTARY: [&str; 5] = ["confidence", "confidencescore", "reasoning", "explanation", "rationale"];
 
-/// Why the first unnamed key that puts `value` in doubt does so.
+/// Finds the first key that the schema does not name and that puts `value` in doubt, and returns the reason.
 pub(super) fn doubt(shapes: &Shapes, shape: &Shape, value: &Value) -> Option<String> {
     match (shapes.kind(shape), value) {
         (Kind::Union(branches), Value::Object(_) | Value::Array(_)) => match fitting_branch(shapes, branches, value) {

@@ -261,7 +261,7 @@ fn hostile_replies_are_refused_without_overflowing() {
     }
 }
 
-/// `FUZZ_ROUNDS` sets how long it goes on.
+/// `FUZZ_ROUNDS` sets the number of rounds.
 #[test]
 fn a_mangled_reply_never_panics_and_noise_outside_its_values_never_changes_them() {
     const NOISE: [&str; 24] = [
@@ -269,7 +269,7 @@ fn a_mangled_reply_never_panics_and_noise_outside_its_values_never_changes_them(
         "</think>", "é", "\\u", "null", "-", " ",
     ];
     let (extractor, mut rng) = (booking(), Rng::with_seed(11));
-    // Between tokens, and not beside a number, whose sign or digits noise could extend.
+    // Noise goes between tokens, and not beside a number, whose sign or digits it could extend.
     let between: Vec<usize> =
         GOOD.match_indices(['{', '[', ',']).map(|(at, _)| at + 1).chain([0, GOOD.len()]).collect();
     for _ in 0..std::env::var("FUZZ_ROUNDS").map_or(5000, |rounds| rounds.parse().unwrap()) {

@@ -114,7 +114,8 @@ impl Definition {
         serde_json::to_value(self).expect("a definition has only string keys")
     }
 
-    /// With other models. Its temperature and caps stay, and its effort unless they give one.
+    /// Returns a copy that uses `models`. The temperature and caps are kept, and so is the effort unless `models` set
+    /// one.
     pub fn with_model(&self, models: &Models) -> Self {
         Self { model: self.model.replaced_by(models), ..self.clone() }
     }

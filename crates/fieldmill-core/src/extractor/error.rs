@@ -15,13 +15,13 @@ impl ExtractorError {
         Self { key: key.into(), problem: problem.to_string() }
     }
 
-    /// Each is whether it is so, the key and the problem.
+    /// Fails with the first fault that applies. Each fault is a condition, a key and a problem.
     pub(crate) fn first_of<const N: usize>(faults: [(bool, &str, &str); N]) -> Result<(), Self> {
         faults.into_iter().find(|(is_so, ..)| *is_so).map_or(Ok(()), |(_, key, problem)| Err(Self::new(key, problem)))
     }
 }
 
-/// Advice for a name that is not among `known`: the likeliest one, or else all of them.
+/// Suggests the likeliest of the `known` names for an unknown `name`, or else lists all of them.
 pub fn closest(name: &str, known: &[&str]) -> String {
     let name: String = name.chars().take(80).collect::<String>().to_lowercase();
     let scored = known.iter().map(|candidate| (strsim::jaro_winkler(&name, &candidate.to_lowercase()), candidate));

@@ -29,10 +29,10 @@ use crate::schema::{derive, list_problems};
 use crate::{Digest, Job, PageOptions, Problem, Schema, ground};
 
 pub const MAX_DEFINITION_BYTES: usize = 1024 * 1024;
-/// Of English text and JSON.
+/// The typical number of bytes in a token of English text or JSON.
 pub const BYTES_PER_TOKEN: usize = 4;
 const CHUNK_TOKENS: u32 = 100_000;
-/// Where the answer grows with the document, it is the reply that has to fit.
+/// Chunks are smaller where the answer grows with the document, because then it is the reply that has to fit.
 const ROWS_CHUNK_TOKENS: u32 = 12_000;
 
 #[derive(Debug)]
@@ -40,7 +40,7 @@ pub struct Extractor {
     definition: Definition,
     reference: ExtractorRef,
     input_schema: Option<Schema>,
-    /// With `multiple`, of the list.
+    /// With `multiple`, this is the schema of the whole list.
     output_schema: Option<Schema>,
     rules: Rules,
     template: PromptTemplate,
@@ -115,7 +115,7 @@ impl Extractor {
         Ok(extractor)
     }
 
-    /// The definition in its one spelling, with any shorthand written out.
+    /// The definition in its canonical form, with any shorthand written out.
     pub fn definition(&self) -> &Definition {
         &self.definition
     }
@@ -174,7 +174,7 @@ impl Extractor {
         })
     }
 
-    /// Whether it is written for a JSON `input` with certain fields.
+    /// Whether the extractor expects a JSON `input` with certain fields.
     pub fn reads_input_fields(&self) -> bool {
         self.input_schema().is_some() || self.template.reads_input_fields()
     }
@@ -187,7 +187,7 @@ impl Extractor {
         self.has_checked_fields
     }
 
-    /// A longer document is read in chunks.
+    /// The size in bytes above which a document is read in chunks.
     pub fn chunk_bytes(&self) -> usize {
         self.chunk_bytes
     }
@@ -202,7 +202,7 @@ impl Extractor {
         self.rules.reads_job()
     }
 
-    /// In a listing the rules are about each item.
+    /// Returns the rules that `output` breaks. With `multiple`, the rules apply to each item.
     pub(crate) fn broken_rules(&self, output: &Value, job: &Job) -> Vec<Problem> {
         let output =
             &*self.output_schema().map_or(Cow::Borrowed(output), |schema| schema.with_decimals_as_numbers(output));

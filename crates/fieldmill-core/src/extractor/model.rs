@@ -54,7 +54,7 @@ pub enum Tier {
     Batch,
 }
 
-/// One model, or a cascade of them from the cheapest up. Never empty.
+/// One model, or a cascade of them from the cheapest up. It is never empty.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Models(Vec<ModelChoice>);
 
@@ -73,7 +73,8 @@ impl Models {
         &self.0
     }
 
-    /// Each of `others`, with this first model's temperature and caps, and its effort unless they give one.
+    /// Returns `others` with the temperature and caps of this first model, and with its effort unless they set their
+    /// own.
     pub(super) fn replaced_by(&self, others: &Self) -> Self {
         let first = self.first();
         let replace = |other: &ModelChoice| ModelChoice {
@@ -98,7 +99,7 @@ impl From<ModelChoice> for Models {
 }
 
 impl From<&str> for Models {
-    /// Commas part the models of a cascade.
+    /// Commas separate the models of a cascade.
     fn from(names: &str) -> Self {
         Self(names.split(',').map(|name| name.trim().into()).collect())
     }

@@ -18,7 +18,7 @@ const MAX_LOOPS: usize = 4;
 const MAX_PLUSES: usize = 12;
 const MAX_ITERATIONS: u64 = 1_000_000;
 
-/// What [`base_context`] adds, and what the interpreter has in no table.
+/// The functions that [`base_context`] adds, and those that the interpreter does not list in any table.
 const ADDED: [&str; 4] = ["sum", "abs", "near", "in"];
 
 static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
@@ -134,7 +134,7 @@ fn base_context() -> Context<'static, 'static> {
     let added = [
         context.add_function("sum", |items: Arc<Vec<cel::Value>>| items.iter().map(number).sum::<Result<f64, _>>()),
         context.add_function("abs", |value: cel::Value| number(&value).map(f64::abs)),
-        // Half a cent, and a little for binary fractions.
+        // The tolerance is half a cent, plus a little for floating-point error.
         context.add_function("near", |a: cel::Value, b: cel::Value| {
             Ok::<_, ExecutionError>((number(&a)? - number(&b)?).abs() < 0.005_001)
         }),

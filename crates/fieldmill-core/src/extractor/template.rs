@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 
 use crate::{Document, ExactJson, Job, MAX_JOB_BYTES, excerpt};
 
-/// Double braces before a word. JSON such as `{{"a": 1}}` is ordinary text.
+/// Matches double braces before a word. JSON such as `{{"a": 1}}` is ordinary text.
 static PLACEHOLDER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\{\{\s*(\w[^{}]*?)\s*\}\}").expect("the pattern is valid"));
 static PATH: LazyLock<Regex> =

@@ -4,19 +4,20 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-/// An hour with its minutes, an hour with a word that makes it one, or the compact form that follows a date.
+/// Matches an hour with its minutes, an hour with a word such as "pm", or the compact form that follows a date.
 static CLOCK: LazyLock<Regex> = LazyLock::new(|| {
     let minutes =
         r"(?:[:.]|h| h |時|时|点|시 ?)(?<minute>[0-9]{1,2})(?::[0-9]{2})?(?: ?(?<half>(?i-u:[ap]))(?i-u:\.?m\b))?";
     let word = r" ?(?:(?<hour_half>(?i-u:[ap]))(?i-u:\.?m\b)|(?i-u:(?:uhr|h|o'clock)\b))|時|时|点|시";
     let compact = r"[0-9]T(?<compact_hour>[0-9]{2})(?<compact_minute>[0-9]{2})";
-    // The start of "2-4pm" has its word only at the end.
+    // The first hour of "2-4pm" has no "pm" of its own.
     let range = r"(?:^|[ (])(?<start>[0-9]{1,2}) ?[-–] ?";
     Regex::new(&format!("{compact}|(?:{range})?(?<hour>[0-9]{{1,2}})(?:{minutes}|{word})"))
         .expect("the pattern is valid")
 });
 
-/// Whether `text`, which has ASCII digits, has the hour and minute that `time` starts with. Midnight stands for no time.
+/// Whether `text`, which has ASCII digits, has the hour and minute that `time` starts with. Midnight stands for no
+/// time.
 pub(super) fn has_time(text: &str, time: &str) -> bool {
     let number = |digits: Option<&str>| digits.and_then(|digits| digits.parse::<u8>().ok()).unwrap_or(0);
     let hour = number(time.get(..2));

@@ -7,7 +7,7 @@ use crate::Problem;
 
 /// What each of JSON's escapes stands for.
 const ESCAPES: [(char, char); 5] = [('\n', 'n'), ('\t', 't'), ('\r', 'r'), ('\u{8}', 'b'), ('\u{c}', 'f')];
-/// So many characters after a backslash in the document show that a value was copied from there.
+/// If this many characters after a backslash in the document match a value, the value was copied from there.
 const COMPARED_CHARS: usize = 3;
 
 pub(crate) fn has_control_characters(value: &Value) -> bool {
@@ -21,7 +21,7 @@ pub(crate) fn has_control_characters(value: &Value) -> bool {
     }
 }
 
-/// The values with a control character that `document` does not account for. A model may break its own lines.
+/// Reports each value with a control character that `document` does not account for. A model may add line breaks.
 pub(crate) fn control_problems(leaves: &[Leaf<'_>], document: &str) -> Vec<Problem> {
     let has_backslash = document.contains('\\');
     let reason = |text: &str| {

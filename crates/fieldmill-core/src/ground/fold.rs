@@ -6,16 +6,16 @@ use unicode_normalization::char::is_combining_mark;
 
 use crate::spelling::ascii_form;
 
-/// A folded text, and where each of its bytes was.
+/// A folded text, with the original position of each of its bytes.
 pub(super) struct Folded {
     pub text: String,
     pub origins: Vec<u32>,
-    /// They are kept apart from the text, because one at the end of a line may or may not belong to its word.
+    /// Hyphens are kept apart from the text, because one at the end of a line may or may not belong to its word.
     hyphens: Vec<Hyphen>,
 }
 
 struct Hyphen {
-    /// The byte of the folded text before which it stands.
+    /// The offset in the folded text of the byte that follows the hyphen.
     at: usize,
     origin: usize,
     ends_line: bool,
@@ -31,7 +31,7 @@ fn is_greek(c: char) -> bool {
 }
 
 impl Folded {
-    /// Without `keeps_marks`, punctuation is left out too.
+    /// Folds `text`. Unless `keeps_marks` is set, punctuation is left out too.
     pub fn new(text: &str, keeps_marks: bool) -> Self {
         let bytes = text.len();
         let hyphens = Vec::new();

@@ -6,7 +6,7 @@ use crate::spelling::{CurrencyMark, name_words};
 
 /// A label stands no further than this before its value.
 const REACH_BYTES: usize = 120;
-/// These say nothing of which field is meant.
+/// These words say nothing about which field is meant.
 const COMMON_WORDS: [&str; 12] = ["the", "of", "a", "an", "in", "on", "as", "is", "to", "for", "and", "or"];
 
 pub(super) struct Label {
@@ -28,7 +28,7 @@ impl Label {
         Self { name: telling(name), description: telling(description.unwrap_or_default()), parent: telling(parent) }
     }
 
-    /// The best of `places`, and of equals the first.
+    /// Returns the place that best fits the label. A tie goes to the first.
     pub fn best(&self, text: &str, places: impl Iterator<Item = Range<usize>>) -> Option<Range<usize>> {
         let mut best: Option<(f64, Range<usize>)> = None;
         for place in places {
@@ -41,7 +41,7 @@ impl Label {
         best.map(|(_, place)| place)
     }
 
-    /// It grows as the parent's name stands nearer before the byte `at`, and is worth less than any label.
+    /// Scores how closely the parent's name precedes the byte `at`. The score is lower than that of any label.
     fn fit_of_section(&self, text: &str, at: usize) -> f64 {
         if self.parent.is_empty() {
             return 0.0;
@@ -51,7 +51,7 @@ impl Label {
         distance.map_or(0.0, |distance| 0.25 / (1.0 + distance as f64))
     }
 
-    /// It grows with the field's words that the label has, and shrinks with its others: "Total" beats "Total net".
+    /// Scores a label higher for each of the field's words and lower for other words, so "Total" beats "Total net".
     fn fit(&self, label: &str) -> f64 {
         let words = name_words(label);
         let shared = |own: &[String]| own.iter().filter(|word| words.contains(word)).count() as f64;
@@ -60,7 +60,7 @@ impl Label {
     }
 }
 
-/// What may be the label of a value at the byte `at`: the words since the last number on its line, and what stands
+/// Returns the possible labels of a value at the byte `at`: the words since the last number on its line, and the cell
 /// above it in its column.
 fn labels_of(text: &str, at: usize) -> impl Iterator<Item = &str> {
     let near = reach_before(text, at);
@@ -90,7 +90,8 @@ fn reach_before(text: &str, at: usize) -> &str {
     &text[text.ceil_char_boundary(at.saturating_sub(3 * REACH_BYTES))..at]
 }
 
-/// The word that a value which ends at the byte `at` counts, as in "2 adults". One with a colon labels the next value.
+/// Returns the noun after a value that ends at the byte `at`, as in "2 adults". A word with a colon labels the next
+/// value instead.
 fn noun_after(text: &str, at: usize) -> &str {
     let rest = text[at..].strip_prefix(' ').unwrap_or_default();
     let (word, beyond) = rest.split_at(rest.find(|c: char| !c.is_alphabetic()).unwrap_or(rest.len()));

@@ -16,14 +16,14 @@ use crate::spelling::{
 /// How much a string may differ from the document.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Spelling {
-    /// Spacing and case.
+    /// Spacing and case may differ.
     #[default]
     Text,
-    /// The same, and it must be all of an address there, not a piece of a longer one.
+    /// Spacing and case may differ, but it must match a whole address, not a piece of a longer one.
     Address,
-    /// Punctuation too.
+    /// Spacing, case and punctuation may differ.
     Phone,
-    /// It is a number, and may be written as any other is.
+    /// The string is a number, and may be written in any way that a number can be.
     Decimal,
 }
 
@@ -41,7 +41,7 @@ pub(crate) struct Locator<'a> {
     folded: OnceCell<Folded>,
     alphanumeric: OnceCell<Folded>,
     digits: OnceCell<AsciiDigits<'a>>,
-    /// By whether it is negative, and its plain digits.
+    /// The key is whether the number is negative, and its plain digits.
     numbers: OnceCell<Places<(bool, String)>>,
     dates: OnceCell<Places<DateParts>>,
 }
@@ -58,7 +58,7 @@ impl<'a> Locator<'a> {
         }
     }
 
-    /// The first place at or after `from`; else the first anywhere.
+    /// Finds the value's first place at or after `from`, or else its first place anywhere.
     pub fn find(&self, value: &Value, spelling: Spelling, from: usize) -> Option<Range<usize>> {
         let first_from = |from| self.find_from(value, spelling, from);
         first_from(from).or_else(|| if from > 0 { first_from(0) } else { None })
@@ -169,7 +169,7 @@ impl<'a> Locator<'a> {
     }
 }
 
-/// The mark before the cents, if several amounts have one and none has the other.
+/// Returns the decimal mark, if several amounts have the same mark before their cents and none has the other.
 fn decimal_mark(text: &str, numbers: &[WrittenNumber]) -> Option<char> {
     let marks = numbers.iter().filter_map(|number| text[number.range.clone()].chars().nth_back(2));
     let marks: Vec<char> = marks.filter(|mark| matches!(mark, '.' | ',')).collect();
@@ -194,7 +194,7 @@ fn lacks_minus(before: &str, inside: &str) -> bool {
     is_amount && find_numbers(&near()).last().is_some_and(|number| number.sign == Sign::Negative)
 }
 
-/// `before` without the letters that only prefix the word after it.
+/// Returns `before` without the letters that only prefix the word after it.
 fn without_prefixes(before: &str) -> &str {
     let rest = before.trim_end_matches(|c: char| !c.is_ascii() && PREFIX_LETTERS.contains(c));
     if before[rest.len()..].chars().count() <= MAX_PREFIX_LETTERS { rest } else { before }

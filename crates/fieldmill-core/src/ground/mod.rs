@@ -23,7 +23,7 @@ use crate::schema::shape::{Kind, Shape, Shapes};
 use crate::spelling::name_words;
 use crate::{ParsedDocument, Problem, Schema, excerpt};
 
-/// Of a value's places, only so many are compared by their labels.
+/// At most this many of a value's places are compared by their labels.
 const MAX_CANDIDATES: usize = 1000;
 
 /// Where a value stands in the text that the model read, in Unicode characters.
@@ -41,12 +41,12 @@ pub struct Span {
 pub(crate) struct Leaf<'a> {
     pub path: String,
     pub value: &'a Value,
-    /// What `x-grounded` says, here or further up.
+    /// The value of `x-grounded`, here or on an enclosing schema.
     must_be_found: Option<bool>,
-    /// For a value that can only be copied, never worked out.
+    /// This is set for a value that can only be copied, never worked out.
     copied_as: Option<Spelling>,
     is_decimal: bool,
-    /// Those of the field that it stands in.
+    /// The name and description are those of the field that holds the value.
     name: &'a str,
     description: Option<&'a str>,
 }
@@ -136,8 +136,8 @@ impl Leaf<'_> {
     }
 }
 
-/// Each leaf that is found, with its place. A value outside any list takes the place beside its label. In a list,
-/// the search goes on from the last place, so the rows of a table find their own values.
+/// Returns each leaf that is found, with its place. A value outside any list takes the place beside its label. In a
+/// list, the search goes on from the last place, so the rows of a table find their own values.
 fn places<'a, 'l>(leaves: &'l [Leaf<'a>], text: &str) -> Vec<(&'l Leaf<'a>, Range<usize>)> {
     let locator = Locator::new(text);
     let mut places = Vec::new();
@@ -187,7 +187,7 @@ pub(crate) fn ungrounded(leaves: &[Leaf<'_>], text: &str) -> Vec<String> {
     leaves.iter().filter(is_checked).filter(|leaf| !leaf.is_in(&locator)).map(|leaf| leaf.path.clone()).collect()
 }
 
-/// `text` is the document's, or stands for it byte for byte.
+/// Finds the span of each leaf. `text` is the document's text, or a stand-in with the same byte offsets.
 pub(crate) fn spans(leaves: &[Leaf<'_>], text: &str, parsed: &ParsedDocument<'_>) -> BTreeMap<String, Span> {
     let mut found = places(leaves, text);
     found.sort_by_key(|(_, range)| range.start);

@@ -5,9 +5,9 @@ use crate::Usd;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BudgetVerdict {
     Fits,
-    /// It may fit once the calls in flight have settled, since they usually cost less than their bounds.
+    /// The call may fit once the calls in flight have settled, since they usually cost less than their bounds.
     Wait,
-    /// Not even this call alone fits.
+    /// The call does not fit even with no others in flight.
     Spent,
 }
 

@@ -2,11 +2,11 @@
 
 use crate::Digest;
 
-/// How a batch or a run knows the document that it holds under some key.
+/// The state of a document that a batch or a run already holds under some key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Known {
     InThisInput,
-    /// An earlier input brought it, and it has no result yet.
+    /// An earlier input submitted the document, and it has no result yet.
     Queued,
     Finished,
 }
@@ -16,13 +16,13 @@ pub enum Registration {
     New,
     Queued,
     Done,
-    /// This same input has brought it already.
+    /// The document appeared earlier in this same input.
     Repeated,
-    /// Its id belongs to other content.
+    /// The document's id belongs to other content.
     Conflict,
 }
 
-/// `known` is what is held under the document's key, with the digest of that.
+/// Classifies a document. `known` is the digest and state of whatever is already held under its key.
 pub fn register(known: Option<(Digest, Known)>, digest: Digest) -> Registration {
     match known {
         None => Registration::New,

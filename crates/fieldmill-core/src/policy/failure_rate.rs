@@ -27,7 +27,7 @@ impl FailureWindow {
         Self { most_failures: most_failures(rate), results: 0, failures: VecDeque::new() }
     }
 
-    /// Counts one result. Gives the window's failures if this one is among too many.
+    /// Counts one result. If it is a failure and the window then holds too many, returns the window's failures.
     pub fn add(&mut self, failure: Option<&Failure>) -> Option<Vec<Failure>> {
         self.results += 1;
         self.failures.push_back((self.results, failure?.clone()));

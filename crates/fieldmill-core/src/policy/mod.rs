@@ -1,6 +1,7 @@
 //! The rules for a whole batch or run.
 //!
-//! The fleet must apply each of them atomically, so its Lua scripts have them too. Its tests give the same cases to both.
+//! The fleet must apply each rule atomically, so its Lua scripts implement them too. Its tests give the same cases to
+//! both.
 
 mod budget;
 mod deduplication;

@@ -4,9 +4,9 @@ use serde_json::{Map, Value};
 
 use super::shorthand::{is_like_field, is_shorthand};
 
-/// Their values are data, in which no key is a comment.
+/// The values of these keywords are data, in which no key is a comment.
 const DATA_KEYWORDS: [&str; 6] = ["const", "enum", "default", "examples", "dependentRequired", "discriminator"];
-/// Their keys are names.
+/// The keys under these keywords are names.
 const NAMING_KEYWORDS: [&str; 6] =
     ["properties", "patternProperties", "$defs", "definitions", "dependentSchemas", "dependencies"];
 

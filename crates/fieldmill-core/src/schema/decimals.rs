@@ -11,7 +11,7 @@ use crate::json::pointer_step;
 use crate::spelling::plain_decimal;
 
 impl Schema {
-    /// `value` with each decimal that is the text of a number as the nearest double.
+    /// Returns `value` with each decimal that is held as text converted to the nearest double.
     pub(crate) fn with_decimals_as_numbers<'a>(&self, value: &'a Value) -> Cow<'a, Value> {
         let mut converted = Cow::Borrowed(value);
         for (path, text) in self.decimal_texts(value) {
@@ -24,7 +24,7 @@ impl Schema {
         converted
     }
 
-    /// The decimals whose text is no number, or breaks the bounds that the schema sets for numbers. `None` if none do.
+    /// Reports the decimals whose text is not a number or breaks the schema's bounds. Returns `None` if there are none.
     pub(crate) fn decimal_problems(&self, value: &Value) -> Option<Vec<Problem>> {
         let texts = self.decimal_texts(value);
         if texts.is_empty() {

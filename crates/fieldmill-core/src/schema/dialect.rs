@@ -16,7 +16,7 @@ const COMMON_FORMATS: [&str; 9] =
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Dialect {
-    /// Also what vLLM, llama.cpp and Ollama are sent.
+    /// vLLM, llama.cpp and Ollama are sent this dialect too.
     OpenAi,
     Azure,
     Anthropic,
@@ -80,7 +80,8 @@ impl Dialect {
     }
 }
 
-/// Anchored, as llama.cpp needs, and without the lookaround, word boundaries and backreferences that grammars lack.
+/// Whether the pattern is anchored, as llama.cpp needs, and avoids the lookaround, word boundaries and backreferences
+/// that grammars lack.
 fn is_plain_pattern(pattern: &str) -> bool {
     let has_backreference = pattern.as_bytes().windows(2).any(|pair| pair[0] == b'\\' && pair[1].is_ascii_digit());
     let is_fancy = ["(?=", "(?!", "(?<", "\\b", "\\B", "\\p", "\\P"].iter().any(|syntax| pattern.contains(syntax));
@@ -139,7 +140,7 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    /// Far beyond what any provider compiles; it stops definitions that refer to each other from multiplying.
+    /// This is far beyond what any provider compiles. It stops definitions that refer to each other from multiplying.
     const MAX_PARTS: usize = 20_000;
     const MAX_LEVELS: usize = 40;
 
@@ -213,7 +214,7 @@ impl Writer<'_> {
         written
     }
 
-    /// One typed enum for each JSON type among the values.
+    /// Writes one typed enum for each JSON type among the values.
     fn enumeration(&mut self, values: &[Value]) -> Result<Value, Untranslatable> {
         let chars: usize = values.iter().map(|value| value.as_str().map_or(1, str::len)).sum();
         self.size.enum_values += values.len();
@@ -243,7 +244,7 @@ impl Writer<'_> {
         let whole = Kind::Union(branches.to_vec()).into();
         let kinds = self.shapes.alternatives(&whole);
         let maps = kinds.iter().filter(|kind| matches!(kind, Kind::Map(_))).count();
-        // An empty list could then be either.
+        // A map is sent as a list, so an empty list could be either.
         if self.dialect.lists_maps() && maps > 0 && kinds.iter().any(|kind| matches!(kind, Kind::List(_))) {
             return Err(Untranslatable::Construct("a choice between a map and a list"));
         }

@@ -8,7 +8,7 @@ use super::fitting_branch;
 use super::shape::{Kind, Shape, Shapes};
 use super::{Dialect, Schema, Untranslatable};
 
-/// Worked out once for an extractor and a model.
+/// A framing is worked out once for each extractor and model.
 #[derive(Debug)]
 pub struct Framing {
     native: Option<(Dialect, Box<RawValue>)>,
@@ -40,7 +40,7 @@ impl Framing {
         self.in_prompt.as_deref()
     }
 
-    /// `answer` as the model is asked to write it.
+    /// Converts `answer` to the form in which the model is asked to write it.
     pub fn to_wire(&self, schema: &Schema, answer: &Value) -> Value {
         let Some(dialect) = self.dialect() else { return answer.clone() };
         let shapes = schema.shapes();
@@ -48,7 +48,7 @@ impl Framing {
         if needs_wrapper(shapes, dialect) { json!({WRAPPER_KEY: wire}) } else { wire }
     }
 
-    /// What stands in the wrapper, if one was asked for and `reply` is it.
+    /// Returns the value inside the wrapper, if a wrapper was asked for and `reply` is one.
     pub(crate) fn unwrap<'a>(&self, schema: &Schema, reply: &'a Value) -> Option<&'a Value> {
         let was_asked = needs_wrapper(schema.shapes(), self.dialect()?);
         reply.as_object().filter(|members| was_asked && members.len() == 1)?.get(WRAPPER_KEY)

@@ -8,9 +8,9 @@ use super::SchemaError;
 use super::shape::resolve;
 use crate::excerpt;
 
-/// Levels of JSON, so about 30 of nested objects.
+/// The most levels of JSON, which allows about 30 levels of nested objects.
 const MAX_DEPTH: usize = 64;
-/// Subschemas with every `$ref` written out. A few lines of references that double can stand for billions.
+/// The most subschemas once every `$ref` is written out. A few lines of references that double can stand for billions.
 const MAX_EXPANDED: u64 = 100_000;
 /// Keeps this check and the validator's own recursion well inside a thread's stack.
 const MAX_EXPANDED_DEPTH: usize = 200;

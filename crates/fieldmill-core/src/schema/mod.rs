@@ -25,7 +25,7 @@ use shape::Shapes;
 
 use crate::excerpt;
 
-/// More would bury the first mistakes, which tend to cause the rest.
+/// Listing more problems would bury the first mistakes, which tend to cause the rest.
 const MAX_PROBLEMS: usize = 10;
 /// Patterns may use lookaround, as Zod's do, so matching needs a bound.
 const MAX_BACKTRACKS: usize = 200_000;
@@ -162,7 +162,7 @@ fn reason(error: &ValidationError<'_>) -> String {
     }
 }
 
-/// One line for each of the first problems.
+/// Lists the first few problems, one on each line.
 pub(crate) fn list_problems(problems: &[Problem]) -> String {
     problems.iter().take(MAX_PROBLEMS).fold(String::new(), |mut text, Problem { path, reason }| {
         let _ = write!(text, "\n- {}: {reason}", if path.is_empty() { "/" } else { path });

@@ -57,11 +57,11 @@ pub struct Shape {
     pub kind: Kind,
     pub description: Option<String>,
     pub constraints: Map<String, Value>,
-    /// `x-grounded`.
+    /// The value of `x-grounded`.
     pub grounded: Option<bool>,
-    /// `x-selector`.
+    /// The value of `x-selector`.
     pub selector: Option<String>,
-    /// It is a number or the text of one, which is how Pydantic writes a `Decimal`.
+    /// Whether the value is a number or the text of one, which is how Pydantic writes a `Decimal`.
     pub is_decimal: bool,
     /// The field that a union names as its tag.
     pub(super) discriminator: Option<String>,
@@ -97,7 +97,7 @@ pub struct Record {
 pub enum Others {
     Forbidden,
     Tolerated,
-    /// They have a schema, so they are part of the answer.
+    /// The other keys have a schema, so they are part of the answer.
     Wanted,
 }
 
@@ -106,7 +106,7 @@ pub struct Field {
     pub name: String,
     pub shape: Shape,
     pub required: bool,
-    /// It tells which of a union's records this is. It counts as required, even if it has a default.
+    /// Whether the field tells a union's records apart. A tag counts as required, even if it has a default.
     pub is_tag: bool,
 }
 
@@ -159,7 +159,7 @@ impl Shapes {
         }
     }
 
-    /// The shapes that `shape` offers, with unions opened.
+    /// The shapes that `shape` allows, with unions flattened.
     pub fn variants<'a>(&'a self, shape: &'a Shape) -> Vec<&'a Shape> {
         let mut found = Vec::new();
         let mut seen = Vec::new();
@@ -181,7 +181,7 @@ impl Shapes {
         self.variants(shape).into_iter().map(|shape| self.kind(shape)).collect()
     }
 
-    /// The one shape that `shape` offers beside `null`, if there is just one.
+    /// The one shape that `shape` allows besides `null`, if there is just one.
     pub fn sole<'a>(&'a self, shape: &'a Shape) -> Option<&'a Shape> {
         let mut variants = self.variants(shape).into_iter().filter(|shape| !matches!(shape.kind, Kind::Null));
         variants.next().filter(|_| variants.next().is_none())
@@ -432,7 +432,7 @@ fn union(mut branches: Vec<Shape>) -> Shape {
     }
 }
 
-/// One schema that asks for what both do, as far as the outline is concerned.
+/// Merges two schemas into one that requires what both do, as far as the outline is concerned.
 fn merge(mut into: Map<String, Value>, other: &Value) -> Value {
     let mut deferred = Vec::new();
     for (key, theirs) in other.as_object().into_iter().flatten() {

@@ -160,7 +160,8 @@ fn field(written: Value, path: &str) -> Result<(Value, bool), SchemaError> {
     Ok((keys.into(), is_required))
 }
 
-/// A keyword one slip away from a real one, or a field beside `type`, would silently check nothing.
+/// Rejects a keyword that is one typo away from a real one, or a field beside `type`. Either would silently check
+/// nothing.
 fn check_spelling(schema: &Value) -> Result<(), SchemaError> {
     let advice = |schema: &Value| {
         let unknown = schema.as_object()?.iter().filter(|(key, _)| !KEYWORDS.contains(&key.as_str()));

@@ -40,7 +40,7 @@ pub(super) fn mark(shapes: &mut Shapes) {
     }
 }
 
-/// The name of a field that has fixed values in each of several records, and none of them in all.
+/// Finds a field that has fixed values in each of the records, with no value common to all of them.
 fn shared_constant<'a>(shapes: &Shapes, records: &[&'a Record]) -> Option<&'a str> {
     let is_tag = |name: &&str| {
         let constant = |record: &&Record| match shapes.kind(&record.field(name)?.shape) {

@@ -60,14 +60,14 @@ impl CurrencyMark {
         Some(Self { written, meant })
     }
 
-    /// The mark with which `text` ends, and the text before it.
+    /// Splits off the mark that `text` ends with. Returns the text before the mark, and the mark.
     pub fn ending(text: &str) -> Option<(&str, Self)> {
         let starts = text.char_indices().rev().take(MAX_MARK_CHARS).map(|(at, _)| at);
         let splits = starts.map(|at| text.split_at(at)).filter(|(rest, mark)| !is_one_word(rest, mark));
         splits.filter_map(|(rest, mark)| Some((rest, Self::of(mark)?))).last()
     }
 
-    /// The mark with which `text` starts, and the text after it. One letter after a number is a scale or a unit.
+    /// Splits off the mark that `text` starts with. A single letter after a number is a scale or a unit, not a mark.
     pub fn starting(text: &str) -> Option<(Self, &str)> {
         let ends = text.char_indices().take(MAX_MARK_CHARS).map(|(at, c)| at + c.len_utf8());
         let splits = ends.map(|at| text.split_at(at)).filter(|(mark, rest)| !is_one_word(mark, rest));

@@ -25,7 +25,7 @@ const OTHER_CALENDARS: [AnyCalendarKind; 5] = [
 pub(crate) enum Year {
     Full(i16),
     LastTwoDigits(i16),
-    /// Counted from the start of another era, as in Japan, Taiwan and Thailand.
+    /// The year is counted from the start of another era, as in Japan, Taiwan and Thailand.
     OfEra(i16),
 }
 
@@ -42,7 +42,7 @@ pub enum Form {
     Whole,
     /// One end of a range such as "3–5 March 2027", whose ends share a month or a year.
     InRange,
-    /// Only digits, such as `20270304`. It may as well be any other number.
+    /// The date is only digits, such as `20270304`, so it could just as well be any other number.
     Compact,
 }
 
@@ -50,7 +50,7 @@ pub enum Form {
 pub struct WrittenDate {
     pub range: Range<usize>,
     pub form: Form,
-    /// Each has a month and a day that some year has.
+    /// Each reading has a month and a day that exist in some year.
     pub(super) readings: Vec<(FirstPart, DateParts)>,
     pub(super) month_name: Option<String>,
 }
@@ -68,7 +68,7 @@ impl WrittenDate {
         GREGORIAN_YEARS.contains(&year) || is_history
     }
 
-    /// The day that it stands for, if the locale leaves only one.
+    /// Returns the day that the date stands for, if the locale leaves only one.
     pub fn in_locale(&self, locale: Option<&Locale>) -> Option<Date> {
         let mut readings = self.readings.clone();
         if let Some(name) = &self.month_name {

@@ -28,7 +28,7 @@ pub fn ascii_form(c: char) -> Option<char> {
 /// A text with ASCII digits, which knows where each of its characters was.
 pub struct AsciiDigits<'a> {
     pub text: Cow<'a, str>,
-    /// After each character that was replaced: the byte in this text, and that in the original.
+    /// Each entry is the offset just after a replaced character, in this text and in the original.
     shifts: Vec<(usize, usize)>,
 }
 

@@ -36,11 +36,11 @@ impl Group<'_> {
     }
 }
 
-/// In the order of the text, which has [ASCII digits](super::AsciiDigits).
+/// Finds the dates in `text`, in order. `text` must have [ASCII digits](super::AsciiDigits).
 pub fn find_dates(text: &str) -> Vec<WrittenDate> {
     let groups = groups(text);
     let mut dates = Vec::new();
-    // The groups from `free` on are part of no date yet.
+    // The groups from `free` on are not yet part of any date.
     let mut free = 0;
     let mut next = 0;
     while let Some(group) = groups.get(next) {
@@ -83,7 +83,7 @@ fn groups(text: &str) -> Vec<Group<'_>> {
 
 type Reading = (FirstPart, Option<Year>, Option<i8>, Option<i8>);
 
-/// Each reading is an order, a year, a month and a day. `None` if none of them is a day of any calendar.
+/// Each reading is an order, a year, a month and a day. Returns `None` if none of them is a day of any calendar.
 fn written(range: Range<usize>, form: Form, readings: impl IntoIterator<Item = Reading>) -> Option<WrittenDate> {
     let possible = |(order, year, month, day): Reading| {
         let parts = DateParts { year: year?, month: month?, day: day? };
@@ -110,7 +110,7 @@ fn mark(gap: &str) -> Option<char> {
     }
 }
 
-/// `2027-03-04`, `4.3.27`, `2027年3月4日` or `4 tháng 3 năm 2027`.
+/// Reads a date such as `2027-03-04`, `4.3.27`, `2027年3月4日` or `4 tháng 3 năm 2027`.
 fn in_numbers(groups: &[Group<'_>], text: &str) -> Option<WrittenDate> {
     let [first, second, third, ..] = groups else { return None };
     let range = first.range.start..third.range.end;
@@ -156,7 +156,7 @@ fn in_numbers(groups: &[Group<'_>], text: &str) -> Option<WrittenDate> {
 fn month_among(words: &[String]) -> Option<(&[String], String, &[String])> {
     let places = [2, 1].into_iter().flat_map(|count| (count..=words.len()).map(move |end| end - count..end));
     let is_name = |place: &Range<usize>| {
-        // Two short words that only happen to spell a name's start are none.
+        // Two short words that only happen to spell the start of a month's name do not count.
         (place.len() == 1 || !words[place.start].is_ascii())
             && !Months::all().named(&words[place.clone()].concat()).is_empty()
     };
@@ -174,7 +174,7 @@ fn gap_words(gap: &str) -> Option<Vec<String>> {
     (!parts_cells).then(|| date_words(gap).collect())
 }
 
-/// `4 March 2027`, `04MAR27` or `2027. március 4.`
+/// Reads a date such as `4 March 2027`, `04MAR27` or `2027. március 4.`
 fn around_name(groups: &[Group<'_>], text: &str) -> Option<WrittenDate> {
     let [first, second, ..] = groups else { return None };
     // Two digits after a spaced name may be an hour, or the day at a range's other end.
@@ -209,7 +209,8 @@ fn name_before(group: &Group<'_>) -> Option<(usize, String)> {
     Some((group.range.start - group.before.len() + head.len() - word.len(), name))
 }
 
-/// `March 4th, 2027`, `Mar 4 10:30:00 2027`, or the first day of `March 3–5, 2027`. Gives how many groups it takes.
+/// Reads `March 4th, 2027`, `Mar 4 10:30:00 2027`, or the first day of `March 3–5, 2027`. Also returns how many groups
+/// the date takes.
 fn after_name(groups: &[Group<'_>]) -> Option<(WrittenDate, usize)> {
     let day = groups.first().filter(|day| day.small().is_some())?;
     let count = match groups {
@@ -306,7 +307,7 @@ fn range_end(groups: &[Group<'_>], whole: &WrittenDate) -> Option<WrittenDate> {
     }
 }
 
-/// `20270304`, also with a time of day after it, `04032027` or `270304`.
+/// Reads `20270304` (also with a time of day after it), `04032027` or `270304`.
 fn compact(group: &Group<'_>) -> Option<WrittenDate> {
     let part = |range: Range<usize>| Group { digits: &group.digits[range], range: 0..0, before: "" };
     let year_first = |digits: usize| {

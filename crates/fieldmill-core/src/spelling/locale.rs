@@ -20,11 +20,11 @@ use super::{AsciiDigits, date_words};
 
 /// Pages can name any number of locales, and real ones name far fewer than this.
 const MAX_KEPT_LOCALES: usize = 1000;
-/// These have other names for the months than their languages have, or no code of two letters.
+/// These locales name the months differently from their languages, or have no two-letter code.
 const FURTHER_LOCALES: [&str; 7] = ["de-AT", "ar-SY", "ar-MA", "ar-DZ", "sr-Latn", "es-PE", "fil"];
-/// Business writing has these, and CLDR does not.
+/// Business writing uses these scale words, but CLDR lacks them.
 const FURTHER_SCALE_WORDS: [&str; 7] = ["tsd", "bn", "mn", "lakh", "lac", "crore", "cr"];
-/// A shorter start of a month's name is no abbreviation.
+/// A shorter prefix of a month's name does not count as an abbreviation.
 const MIN_ABBREVIATION_CHARS: usize = 3;
 
 static ENGLISH: LazyLock<Arc<Locale>> = LazyLock::new(|| Locale::of("en").expect("CLDR has English"));
@@ -48,7 +48,7 @@ pub(super) enum FirstPart {
     Year,
 }
 
-/// Names are as [`date_words`] gives them, and one of several words has no spaces.
+/// Month names, normalised by [`date_words`]. A name of several words is stored without spaces.
 #[derive(Default)]
 pub(super) struct Months {
     /// Across languages, one name may stand for several months.
@@ -59,7 +59,7 @@ pub(super) struct Months {
 
 pub struct Locale {
     id: LanguageIdentifier,
-    /// The one that the tag names, or else the likeliest for its language.
+    /// The region that the tag names, or else the likeliest one for its language.
     region: Option<String>,
     months: OnceLock<Months>,
     order: OnceLock<FirstPart>,
@@ -126,14 +126,14 @@ impl Months {
         self.by_name.get(name).map_or(&[], Vec::as_slice)
     }
 
-    /// Those of every language together.
+    /// The month names of every language together.
     pub fn all() -> &'static Self {
         &ALL_MONTHS
     }
 }
 
 impl Locale {
-    /// For a tag such as `de-AT` or `pt_BR`. `None` if CLDR does not know the language.
+    /// Returns the locale for a tag such as `de-AT` or `pt_BR`, or `None` if CLDR does not know the language.
     pub fn of(tag: &str) -> Option<Arc<Self>> {
         static KEPT: LazyLock<Cache<LanguageIdentifier, Option<Arc<Locale>>>> =
             LazyLock::new(|| Cache::new(MAX_KEPT_LOCALES));
@@ -186,7 +186,7 @@ impl Locale {
         })
     }
 
-    /// `None` for English with no region, which is written in each order by many.
+    /// Returns the usual order of a date's parts, or `None` for English with no region, where every order is common.
     pub(super) fn order(&self) -> Option<FirstPart> {
         let learn = || {
             let written = date_writer(&self.id, whole_date(DateFieldSet::YMD(YMD::short())))(11, 22);
@@ -204,7 +204,7 @@ impl Locale {
         AnyCalendarKind::try_new((&self.id).into()).ok().filter(|kind| *kind != AnyCalendarKind::Gregorian)
     }
 
-    /// Whether a whole date may hold this word, such as a weekday's name. It is as [`date_words`] gives it.
+    /// Whether a full date may contain this word, such as a weekday's name. `word` must come from [`date_words`].
     pub fn is_date_word(&self, word: &str) -> bool {
         let learn = || {
             let writers = [YMDE::long(), YMDE::medium()]
@@ -237,8 +237,8 @@ impl Locale {
     }
 }
 
-/// Whether `word`, after a number, multiplies it. Of a language that the text is not known to be in, only the words
-/// count that are too long to be a unit.
+/// Whether `word`, after a number, multiplies it. Words of a language that the text is not known to be in count only if
+/// they are too long to be a unit.
 pub fn is_scale_word(word: &str, locale: Option<&Locale>) -> bool {
     static LONG: LazyLock<HashSet<&String>> =
         LazyLock::new(|| ALL.iter().flat_map(Locale::scale_words).filter(|word| word.len() >= 3).collect());

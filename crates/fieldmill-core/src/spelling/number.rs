@@ -20,14 +20,15 @@ pub const MINUS_SIGNS: [char; 5] = ['-', '−', '–', '‐', '‑'];
 pub enum Sign {
     Positive,
     Negative,
-    /// A dash that may be a bullet or part a range, brackets that may be an aside, or a bookkeeper's `CR`.
+    /// The sign is ambiguous: a dash may be a bullet or join a range, and brackets may be an aside. A bookkeeper's `CR`
+    /// is unclear too.
     Unclear,
 }
 
 /// Each reading is plain digits with no sign and no needless zero, such as `1299.5`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct WrittenNumber {
-    /// Without the sign.
+    /// The number's bytes in the text, without the sign.
     pub range: Range<usize>,
     pub sign: Sign,
     pub with_decimal_point: Option<String>,
@@ -113,9 +114,9 @@ fn sign(before: &str, written: &str, after: &str) -> Sign {
     }
 }
 
-/// A number such as `-012.50` or `1.5e3` as its sign and its plain digits, which lack any needless zero.
+/// Splits a number such as `-012.50` or `1.5e3` into its sign and its plain digits, without needless zeros.
 pub fn plain_decimal(text: &str) -> Option<(bool, String)> {
-    /// A double reaches no further.
+    /// No double has a larger exponent.
     const MAX_EXPONENT: u32 = 400;
     let (is_negative, text) =
         text.strip_prefix('-').map_or((false, text.strip_prefix('+').unwrap_or(text)), |rest| (true, rest));
@@ -131,7 +132,7 @@ pub fn plain_decimal(text: &str) -> Option<(bool, String)> {
     read(&digits, '.').map(|digits| (is_negative && digits != "0", digits))
 }
 
-/// `text` as a JSON number, unless that would change one of its digits.
+/// Returns `text` as a JSON number, unless that would change one of its digits.
 pub fn exact_number(text: &str) -> Option<Number> {
     let plain = plain_decimal(text)?;
     let number: Number = format!("{}{}", if plain.0 { "-" } else { "" }, plain.1).parse().ok()?;

@@ -14,15 +14,15 @@ use governor::{Quota, RateLimiter};
 use super::BURST;
 use crate::Share;
 
-/// A process takes this much time's worth from the fleet's limit at once, to save round trips at high rates.
+/// A process takes at least one such block from the fleet's limit at once, to save round trips at high rates.
 const BLOCKS_PER_MINUTE: u64 = 6000;
 
 #[derive(Default)]
 pub(super) struct Bucket {
     limit: Option<Limit>,
-    /// Used, and not yet paced by this process.
+    /// The amount that this process has used and not yet paced.
     owed: i64,
-    /// Granted by the fleet, and not yet used.
+    /// The amount that the fleet has granted and this process has not yet used.
     allowance: i64,
 }
 
@@ -32,7 +32,7 @@ struct Limit {
     limiter: RateLimiter<NotKeyed, InMemoryState, TokioClock, NoOpMiddleware<Instant>>,
 }
 
-/// The clock that the waits use too, which a test can pause.
+/// Tokio's clock, which the waits use too and which a test can pause.
 #[derive(Clone)]
 struct TokioClock;
 
@@ -54,7 +54,7 @@ impl Limit {
 }
 
 impl Bucket {
-    /// `correction` is what earlier calls used beyond their reservations. True if the limit is a new one.
+    /// `correction` is what earlier calls used beyond their reservations. Returns true if the limit has changed.
     pub fn update(&mut self, per_minute: Option<NonZeroU64>, correction: i64) -> bool {
         let is_new = per_minute != self.limit.as_ref().map(|limit| limit.per_minute);
         if is_new {
@@ -71,8 +71,8 @@ impl Bucket {
         self.allowance = (self.allowance - amount).min(most_credit);
     }
 
-    /// Pays what is owed, and one unit more, so that an idle bucket's first call starts the clock. Gives how long to wait
-    /// if that cannot be done yet.
+    /// Pays what is owed, and one unit more, so that an idle bucket's first call starts the clock. Returns how long to
+    /// wait if that cannot be done yet.
     pub fn pace(&mut self) -> Option<Duration> {
         let Limit { burst, limiter, .. } = self.limit.as_ref()?;
         while let Some(piece) = NonZeroU32::new((self.owed + 1).clamp(0, i64::from(burst.get().div_ceil(4))) as u32) {
@@ -84,7 +84,7 @@ impl Bucket {
         None
     }
 
-    /// What to ask of the fleet before using `amount`.
+    /// Returns the share to request from the fleet before using `amount`.
     pub fn shortfall(&self, amount: u64) -> Option<Share> {
         let per_minute = self.limit.as_ref()?.per_minute;
         let missing = u64::try_from(amount as i64 - self.allowance).ok().filter(|missing| *missing > 0)?;

@@ -3,10 +3,10 @@
 use std::time::Duration;
 use tokio::time::Instant;
 
-/// Failures in a row, with no answer between, that open the breaker.
+/// The circuit breaker opens after this many failures in a row, with no answer between them.
 const FAILURES_TO_OPEN: u32 = 5;
 const TRIAL_SPACING: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(4));
-/// For a 429 that names no delay; it doubles while nothing gets through.
+/// The first and the longest cool-down after a 429 that names no delay. It doubles while nothing gets through.
 const DEFAULT_COOL_DOWN: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
 /// A longer Retry-After is tested again after this, in case the limit was raised.
 pub(crate) const LONGEST_COOL_DOWN: Duration = Duration::from_secs(600);
@@ -22,7 +22,7 @@ const RESTART_SHARE: f64 = 0.9;
 const GROWTH_PER_SECOND: f64 = 0.02;
 /// The cubic term has added the whole old rate after this many seconds.
 const CUBIC_SECONDS: f64 = 10.0;
-/// A learnt rate has grown a thousandfold by then.
+/// A learnt rate is dropped after this long, by which time it has grown a thousandfold.
 const FORGET_RATE_AFTER: Duration = Duration::from_secs(100);
 /// While more than this share of first tries fail, a failing job is not to blame.
 const WELL_FAILURE_SHARE: f64 = 0.25;
@@ -43,13 +43,13 @@ pub(super) enum Clearance {
 pub(super) struct Health {
     answers: u64,
     failure_share: f64,
-    /// Calls that have failed since the last answer, and when the first did.
+    /// How many calls have failed since the last answer, and when the first of them did.
     failing: Option<(u32, Instant)>,
     next_trial: Instant,
     next_probe: Instant,
     next_warning: Instant,
     cool_until: Instant,
-    /// Cool-downs since the last answer.
+    /// How many cool-downs there have been since the last answer.
     dry_cool_downs: u32,
     window: Window,
     learnt: Option<LearntRate>,
@@ -61,8 +61,8 @@ struct Window {
     throttled: u32,
 }
 
-/// What got through before the last 429s. The rate starts a little below that and grows ever faster, to find the
-/// limit again whether it has stayed or risen.
+/// The rate that got through before the last 429s. Sending restarts a little below it and speeds up ever faster, to
+/// find the limit again whether it has stayed or risen.
 struct LearntRate {
     per_second: f64,
     since: Instant,
@@ -146,7 +146,7 @@ impl Health {
         (now < self.cool_until).then(|| self.cool_until - now)
     }
 
-    /// True if this ends an outage.
+    /// Records an answer. Returns true if this ends an outage.
     pub fn handle_answer(&mut self, now: Instant) -> bool {
         self.answers += 1;
         self.failure_share *= 0.9;
@@ -155,7 +155,8 @@ impl Health {
         self.failing.take().is_some_and(|(count, _)| count >= FAILURES_TO_OPEN)
     }
 
-    /// The cool-down, if this throttle starts or much lengthens one, so that other processes should hear of it.
+    /// Records a throttle. Returns the cool-down if this starts or much lengthens one, so that other processes can be
+    /// told.
     pub fn handle_throttle(&mut self, retry_after: Option<Duration>, now: Instant) -> Option<Duration> {
         self.window.throttled += 1;
         let left = self.cool_down_left(now);
@@ -171,7 +172,7 @@ impl Health {
         left.is_none_or(|left| wait > left + DEFAULT_COOL_DOWN.0).then_some(wait)
     }
 
-    /// True when it is time to tell the operator.
+    /// Records a failure. Returns true when it is time to warn the operator.
     pub fn handle_failure(&mut self, is_first_try: bool, now: Instant) -> bool {
         if is_first_try {
             self.failure_share = self.failure_share * 0.9 + 0.1;

@@ -24,7 +24,7 @@ use crate::metrics::{model_labels, record_limit};
 pub const BURST: Duration = Duration::from_millis(200);
 /// A waiting call looks again this often, since an answer to another may have ended the wait.
 const RECHECK: Duration = Duration::from_millis(50);
-/// English text and JSON, until the provider's own counts say otherwise.
+/// The ratio for English text and JSON, which is used until the provider's own counts say otherwise.
 const TYPICAL_TOKENS_PER_BYTE: f64 = 0.25;
 const FIRST_OUTPUT_GUESS: f64 = 256.0;
 
@@ -64,7 +64,7 @@ struct State {
 
 /// Why a request cannot go out, however long it waits.
 pub(crate) enum Misfit {
-    /// A shorter part of the document may fit.
+    /// The request exceeds the model's context. A shorter chunk of the document may fit.
     Context(Failure),
     Quota(Failure),
 }
@@ -82,7 +82,7 @@ impl Average {
     }
 }
 
-/// Leave to make one call. Report how it went, so that the reservation is settled.
+/// Permission to make one call. Report how the call went, so that the reservation is settled.
 pub(crate) struct Permit<'a> {
     pacer: &'a Pacer,
     weight: usize,
@@ -154,7 +154,7 @@ impl Pacer {
         }
     }
 
-    /// Waits until `request` may go out. `None` if the model is down and the caller `may_divert` to another.
+    /// Waits until `request` may go out. Returns `None` if the model is down and the caller `may_divert` to another.
     pub async fn admit(&self, request: &Encoded, is_probe: bool, may_divert: bool) -> Option<Permit<'_>> {
         // A probe must not stand in line behind the calls that are waiting for its verdict.
         let mut gate = if is_probe { None } else { Some(self.gate.lock().await) };
@@ -235,7 +235,8 @@ impl Pacer {
         let mut ticket = None;
         if let Some(shared) = &self.shared {
             let place = self.configured.max_concurrency.map(|limit| (TICKETS.fetch_add(1, Ordering::Relaxed), limit));
-            // Made before spec, so that the place is given back even if this wait is dropped halfway.
+            // The ticket is made before the request, so that the place is released even if this wait is dropped
+            // halfway.
             ticket = place.map(|(number, _)| Ticket { pacer: self, number });
             let wanted =
                 LimitRequest { requests: gate.requests.shortfall(1), tokens: gate.tokens.shortfall(tokens), place };
@@ -290,7 +291,7 @@ impl Pacer {
 }
 
 impl Permit<'_> {
-    /// No call was made after all.
+    /// Refunds the reservation, because no call was made after all.
     pub fn unused(self) {
         let mut state = self.pacer.state();
         state.corrections.0 -= 1;

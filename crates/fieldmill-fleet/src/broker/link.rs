@@ -1,4 +1,4 @@
-//! One connection that is made again, to any of the broker's addresses, whenever it is needed and down.
+//! A connection that reconnects, to any of the broker's addresses, whenever it is needed and down.
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use crate::error::{FleetError, Result};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A blocked connection never confirms that it has closed.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
-/// The broker's own 60 seconds would hide a dead connection for two minutes.
+/// The broker's default of 60 seconds would hide a dead connection for two minutes.
 const HEARTBEAT_SECONDS: u16 = 15;
 
 pub(crate) struct Link {
@@ -26,7 +26,7 @@ pub(crate) struct Link {
     current: Mutex<Option<Arc<Connection>>>,
 }
 
-/// A channel that closes when dropped, which hands back whatever it has not acknowledged.
+/// A channel that closes when dropped, which requeues whatever it has not acknowledged.
 pub(crate) struct Session(Channel);
 
 impl Deref for Session {
@@ -93,7 +93,7 @@ impl Link {
         if let Some(connection) = current.as_ref().filter(|connection| connection.status().connected()) {
             return Ok(connection.clone());
         }
-        // Starting anywhere spreads workers over a cluster's nodes.
+        // Starting at a random address spreads workers over a cluster's nodes.
         let first = fastrand::usize(..self.addresses.len());
         let mut causes = Vec::new();
         for address in self.addresses.iter().cycle().skip(first).take(self.addresses.len()) {

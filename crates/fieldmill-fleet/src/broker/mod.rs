@@ -17,7 +17,8 @@ use crate::error::Result;
 
 pub(crate) struct Broker {
     pub names: Names,
-    /// For consuming and declaring. An alarm blocks only connections that publish, so this one goes on.
+    /// The connection for consuming and declaring. An alarm blocks only connections that publish, so this one keeps
+    /// working.
     pub inbound: Link,
     pub outbound: Arc<Link>,
     pub publisher: Publisher,

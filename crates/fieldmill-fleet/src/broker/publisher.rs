@@ -22,7 +22,7 @@ const CONFIRM_SILENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub(crate) struct Outgoing {
-    /// Empty to send straight to the queue that `routing_key` names.
+    /// Leave this empty to send straight to the queue that `routing_key` names.
     pub exchange: ShortString,
     pub routing_key: ShortString,
     pub properties: BasicProperties,
@@ -32,9 +32,9 @@ pub(crate) struct Outgoing {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Promise {
-    /// For a producer's own reply queue, which may be gone or full without that being Fieldmill's loss.
+    /// Delivery is not checked. This suits a producer's own reply queue, which may be gone or full.
     None,
-    /// Every queue that is bound takes it. There may be none.
+    /// Every bound queue must accept the message, but there may be no such queue.
     NotRefused,
     Stored,
 }

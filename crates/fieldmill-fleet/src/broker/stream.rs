@@ -18,7 +18,7 @@ use crate::message::{header, persistent_json};
 const MARKER_HEADER: &str = "fieldmill-marker";
 const OFFSET: &str = "x-stream-offset";
 const PREFETCH: u16 = 4000;
-/// For what a person is waiting on: an alarm holds confirms back for as long as it lasts.
+/// An alarm holds confirms back for as long as it lasts, so anything that a person waits on times out after this.
 const PATIENCE: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Copy)]
@@ -48,7 +48,7 @@ impl Broker {
             .map_err(|_| FleetError::BrokerBlocked)?
     }
 
-    /// Reads what is in `stream` now; or with `end`, up to where an earlier reader stopped.
+    /// Reads what is in `stream` now or, if `end` is given, up to where an earlier reader stopped.
     pub async fn read(&self, stream: Queue<'_>, start: StreamStart, end: Option<u64>) -> Result<StreamReader> {
         let name = self.names.queue(stream);
         let table = |key: &str, value| {
@@ -83,7 +83,7 @@ impl Broker {
 }
 
 impl StreamReader {
-    /// `None` at the end. Markers are passed over.
+    /// Returns the next message, or `None` at the end. Markers are skipped.
     pub async fn next(&mut self) -> Result<Option<Delivery>> {
         while !self.is_done {
             let stalled = || FleetError::Broker("a stream stopped before its end".into());

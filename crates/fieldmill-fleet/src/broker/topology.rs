@@ -20,10 +20,10 @@ pub(crate) enum Queue<'a> {
     /// A stream of every control change.
     Journal,
     Lane(&'a BatchName, usize),
-    /// A stream, by segment number. It is not bound to the results exchange: while it restarts, a result that reached
-    /// only a user's queue would count as routed.
+    /// A stream of results, identified by its segment number. It is not bound to the results exchange: while it
+    /// restarts, a result that reached only a user's queue would count as routed.
     Results(&'a BatchName, u32),
-    /// A stream, so that looking takes nothing out.
+    /// A stream of dead letters, so that reading them removes nothing.
     Dead(&'a BatchName),
 }
 
@@ -57,7 +57,7 @@ impl Names {
         .into()
     }
 
-    /// A message's `reply_to` may not aim a result at one of these.
+    /// Whether `name` is one of Fieldmill's own queues, which a message's `reply_to` may not name.
     pub fn is_own_queue(&self, name: &str) -> bool {
         let Some(rest) = name.strip_prefix(&self.prefix) else { return false };
         ["intake", "journal"].contains(&rest)
@@ -66,7 +66,7 @@ impl Names {
 }
 
 impl Broker {
-    /// The exchanges, and the queues that belong to no batch.
+    /// Declares the exchanges, and the queues that belong to no batch.
     pub async fn declare_namespace(&self) -> Result<()> {
         let session = self.inbound.session().await?;
         let names = &self.names;
@@ -102,13 +102,13 @@ impl Broker {
         Ok(())
     }
 
-    /// A queue's ready messages and its consumers. `None` if there is no such queue.
+    /// Counts a queue's ready messages and its consumers. Returns `None` if there is no such queue.
     pub async fn depth(&self, queue: Queue<'_>) -> Result<Option<(u32, u32)>> {
         let passive = QueueDeclareOptions { passive: true, ..Default::default() };
         match self.inbound.session().await?.queue_declare(self.names.queue(queue), passive, FieldTable::default()).await
         {
             Ok(queue) => Ok(Some((queue.message_count(), queue.consumer_count()))),
-            // A queue whose node is down also gives 404, in other words.
+            // A queue whose node is down also gives a 404, but with a different message.
             Err(error) if error.to_string().contains("no queue") => Ok(None),
             Err(error) => Err(error.into()),
         }

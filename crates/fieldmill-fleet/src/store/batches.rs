@@ -45,7 +45,7 @@ impl Store {
         self.batch_set("active").await
     }
 
-    /// The batches with calls in providers' batches, and no answers to take in.
+    /// The batches that have calls in provider batches, and no answers to process.
     pub async fn waiting_batches(&self) -> Result<HashSet<BatchName>> {
         self.batch_set("waiting").await
     }
@@ -93,13 +93,13 @@ impl Store {
         self.run(self.script(script!("status")).arg(batch.as_str()), None).await
     }
 
-    /// Keeps a submit open for `time` longer; with none, closes it.
+    /// Keeps a submit open for `time` longer, or closes it if `time` is `None`.
     pub async fn hold_submit(&self, batch: &BatchId, submit: u32, time: Option<Duration>) -> Result<()> {
         let mut script = self.batch_script(script!("batch", "submitting"), batch.into());
         self.run(script.arg(submit).arg(time.unwrap_or_default().as_millis() as u64), Some(batch)).await
     }
 
-    /// Notes that the broker holds about `queued` jobs that Redis may not know; with none, that it knows them all.
+    /// Notes that the broker holds about `queued` jobs that Redis may not know. `None` means that Redis knows them all.
     pub async fn set_untracked(&self, scope: Scope<'_>, queued: Option<u64>) -> Result<()> {
         let mut script = self.batch_script(script!("batch", "untracked"), scope);
         self.run(script.arg(queued.map(|count| count.to_string()).unwrap_or_default()), Some(scope.batch())).await

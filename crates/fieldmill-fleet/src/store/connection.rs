@@ -1,4 +1,4 @@
-//! One shared Redis connection, made again whenever it breaks.
+//! One shared Redis connection, which reconnects whenever it breaks.
 
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
@@ -15,7 +15,7 @@ use crate::RedisSettings;
 use crate::error::{FleetError, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// The library's half second would take a busy server for a dead one.
+/// The library's default of half a second would mistake a busy server for a dead one.
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct Connection {
@@ -30,7 +30,7 @@ pub(super) struct Connection {
 #[derive(Clone)]
 pub(super) struct Open {
     pub redis: MultiplexedConnection,
-    /// Differs for each server process, so it shows a restart or a failover.
+    /// This differs for each server process, so it reveals a restart or a failover.
     pub server_id: Arc<str>,
 }
 

@@ -9,12 +9,12 @@ use crate::error::Result;
 use crate::message::JobKey;
 
 impl Store {
-    /// For each job, whether this revision is its latest, has failed or defaulted, and has not been purged.
+    /// Returns, for each job, whether this revision is its latest, has failed or defaulted, and has not been purged.
     pub async fn are_dead(&self, batch: &BatchId, jobs: &[JobKey]) -> Result<Vec<bool>> {
         self.judge(batch, jobs, |state, latest, own| matches!(state, b'D' | b'F') && latest == own).await
     }
 
-    /// For each job, whether a later revision has finished.
+    /// Returns, for each job, whether a later revision has finished.
     pub async fn are_superseded(&self, batch: &BatchId, jobs: &[JobKey]) -> Result<Vec<bool>> {
         self.judge(batch, jobs, |state, latest, own| latest > own + u32::from(state == b'Q')).await
     }

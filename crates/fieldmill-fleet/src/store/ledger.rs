@@ -9,7 +9,7 @@ pub(super) fn today() -> String {
     format!("day:{}", Timestamp::now().as_second() / 86_400)
 }
 
-/// The start of the fields that hold each model's cost, and its number of records.
+/// The prefixes of the fields that hold each model's cost and its number of records.
 pub(crate) const MODEL_COST: &str = "cost:";
 pub(crate) const MODEL_RECORDS: &str = "records:";
 

@@ -27,7 +27,7 @@ use crate::FleetSettings;
 use crate::control::BatchId;
 use crate::error::{FleetError, Result};
 
-/// A script from the files of `lua/`, after the helpers that all of them share.
+/// Builds a script from files in `lua/`, preceded by the helpers that all scripts share.
 macro_rules! script {
     ($($file:literal),+) => {{
         static SCRIPT: std::sync::LazyLock<redis::Script> = std::sync::LazyLock::new(|| {
@@ -38,7 +38,7 @@ macro_rules! script {
 }
 use script;
 
-/// An enum of the words that a script answers with. Any other word is an error.
+/// Defines an enum of the words that a script can return. Any other word is an error.
 macro_rules! verdicts {
     ($name:ident { $($(#[$doc:meta])* $word:literal => $variant:ident,)+ }) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]

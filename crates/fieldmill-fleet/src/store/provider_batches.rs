@@ -1,4 +1,4 @@
-//! The calls that go to a provider as one batch. Any worker can take one over from what Redis holds of it.
+//! The calls that go to a provider as one batch. Any worker can take one over, using what Redis holds.
 
 use std::time::Duration;
 
@@ -16,13 +16,13 @@ use crate::message::{FORMAT, seal, unseal};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct ProviderBatch {
-    /// It also tags the provider's batch, and starts the id of each request.
+    /// The id also tags the batch at the provider, and is the prefix of each request's id.
     pub id: String,
-    /// As extractors call it.
+    /// The name by which extractors refer to the model.
     pub model: String,
     pub cache: CacheRetention,
     pub sent_at: Timestamp,
-    /// `None` until the provider has been seen to take it.
+    /// The provider's own id, or `None` until the provider is known to have accepted the batch.
     pub provider_id: Option<String>,
     pub is_cancelled: bool,
 }
@@ -77,7 +77,8 @@ impl Store {
         self.step(batch.into(), write).await
     }
 
-    /// False if the batch has stopped, or the job is no longer this worker's.
+    /// Adds a job's call to the provider batch. Returns false if the batch has stopped, or the job is no longer this
+    /// worker's.
     pub async fn defer(
         &self,
         lease: &Lease<'_>,
@@ -108,7 +109,7 @@ impl Store {
         self.step(batch.into(), settle).await
     }
 
-    /// A provider batch that is due, with its jobs' keys. It is the caller's for `time`.
+    /// Takes a provider batch that is due, with its jobs' keys. The caller holds it for `time`.
     pub async fn take_due_provider_batch(
         &self,
         time: Duration,

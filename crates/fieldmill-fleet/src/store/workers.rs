@@ -9,7 +9,7 @@ use super::{Store, script, verdicts};
 use crate::error::Result;
 
 pub(crate) struct Pulse {
-    /// Changes whenever a batch's control does, or it gains or runs out of work.
+    /// This changes whenever a batch's control changes, or a batch gains or runs out of work.
     pub changes: String,
     pub cool_downs: Vec<(String, Duration)>,
 }
@@ -40,12 +40,12 @@ impl Store {
             .await
     }
 
-    /// As `lua/load.lua` gives it.
+    /// Returns the four values that `lua/load.lua` describes.
     pub async fn load(&self) -> Result<(u64, u64, Vec<String>, Vec<String>)> {
         self.run(&self.script(script!("load")), None).await
     }
 
-    /// `None` when all of `request` is granted.
+    /// Returns `None` if all of `request` is granted, or else how long to wait.
     pub async fn take(&self, worker: &str, model: &str, request: LimitRequest) -> Result<Option<Duration>> {
         let worth = |share: Option<Share>| {
             share.map_or(0, |share| (share.amount * 60_000_000).div_ceil(share.per_minute.get()))
@@ -80,7 +80,7 @@ impl Store {
         Ok(millis.and_then(|millis| Timestamp::from_millisecond(millis).ok()))
     }
 
-    /// False if the lock was lost meanwhile.
+    /// Ends the recovery. Returns false if the lock was lost meanwhile.
     pub async fn mark_recovered(&self, holder: u64) -> Result<bool> {
         let server_id = self.connection.get().await?.server_id;
         self.run(self.script(script!("sweep", "recovered")).arg(&*server_id).arg(holder), None).await

@@ -17,7 +17,7 @@ enum Notice {
 #[derive(Clone)]
 pub(super) struct Acknowledgements(mpsc::UnboundedSender<Notice>);
 
-/// One delivery that is still the broker's to take back. Dropping it hands it back.
+/// Guards one unacknowledged delivery. Dropping the guard requeues the delivery.
 pub(super) struct AckGuard {
     acknowledgements: Acknowledgements,
     tag: Tag,
@@ -67,7 +67,7 @@ impl Drop for AckGuard {
     }
 }
 
-/// The tags to hand back first, then those to acknowledge, each with whether it covers all before it.
+/// Returns the tags to requeue first, and then those to acknowledge, each with whether it covers all earlier tags.
 fn plan(open: &mut BTreeSet<Tag>, notices: impl Iterator<Item = Notice>) -> (Vec<Tag>, Vec<(Tag, bool)>) {
     let mut handed_back = Vec::new();
     let mut done = Vec::new();

@@ -18,9 +18,9 @@ const HEARTBEAT: Duration = Duration::from_millis(100);
 #[derive(Default)]
 pub(super) struct BatchCache {
     batches: Mutex<HashMap<BatchName, Batch>>,
-    /// Signalled after each heartbeat.
+    /// This is notified after each heartbeat.
     pub updated: Notify,
-    /// Asks for the next heartbeat now.
+    /// Notify this to ask for the next heartbeat now.
     pub stale: Notify,
     /// The batches whose calls have had to wait for a model's limits since the last heartbeat.
     pub limited: Mutex<HashSet<BatchName>>,
@@ -31,7 +31,7 @@ pub(super) struct Batch {
     pub control: watch::Sender<Arc<Control>>,
     /// Whether jobs are pending.
     pub is_active: bool,
-    /// Whether its waiting lane holds only jobs that have no answer yet.
+    /// Whether the batch's waiting lane holds only jobs that have no answer yet.
     pub is_waiting: bool,
     /// Where this worker's jobs queue for room in the budget.
     pub budget_line: Arc<tokio::sync::Mutex<()>>,
@@ -65,7 +65,7 @@ impl BatchCache {
             .map(|(name, _)| store.control(name))
             .collect();
         let controls = try_join_all(changed).await?;
-        // Had Redis lost its data meanwhile, every batch would look deleted.
+        // A heartbeat checks that Redis has not lost its data meanwhile, which would make every batch look deleted.
         store.heartbeat(&context.id, context.lease(), &[]).await?;
         self.apply(controls.into_iter().flatten().collect(), |name| sequences.contains_key(name));
         for (name, batch) in self.lock().iter_mut() {
@@ -124,7 +124,7 @@ pub(super) async fn keep_up_to_date(context: Arc<Context>) {
         context.readiness.0.has_redis.store(beat.is_ok(), Ordering::Relaxed);
         match beat {
             Ok(()) => batch_cache.updated.notify_one(),
-            // It runs beside the heartbeat, which must go on however long it takes.
+            // Recovery runs in its own task, because the heartbeat must go on however long recovery takes.
             Err(FleetError::Recovering) if recovery.as_ref().is_none_or(tokio::task::JoinHandle::is_finished) => {
                 let fleet = fleet.clone();
                 recovery =

@@ -11,7 +11,7 @@ use crate::message::Task;
 /// Messages can bring any number of inline extractors.
 pub(super) const MAX_CACHED: usize = 512;
 
-/// `Err` says why this worker cannot run the extractor, such as a missing key.
+/// A prepared extractor, or the reason why this worker cannot run it, such as a missing key.
 type Readiness = std::result::Result<Prepared, String>;
 
 pub(super) struct Extractors(Cache<String, Readiness>);

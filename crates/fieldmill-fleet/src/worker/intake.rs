@@ -40,9 +40,9 @@ struct Message {
 
 struct IntakeSorter {
     context: Arc<Context>,
-    /// Only their ids, lanes and pinned extractors are used.
+    /// Only the ids, lanes and pinned extractors of these controls are used.
     batches: HashMap<BatchName, Control>,
-    /// By a stored extractor's version, or the digest of an inline one.
+    /// The key is a stored extractor's version, or the digest of an inline one.
     resolutions: Cache<String, Resolution>,
 }
 
@@ -60,7 +60,7 @@ pub(super) async fn run(context: Arc<Context>) {
 }
 
 impl IntakeSorter {
-    /// Until the worker stops or something fails. Whatever is not acknowledged by then goes back to the queue.
+    /// Consumes until the worker stops or something fails. Whatever is not acknowledged by then goes back to the queue.
     async fn consume(&mut self) -> Result<()> {
         let context = self.context.clone();
         context.fleet.broker.declare_namespace().await?;
@@ -187,7 +187,7 @@ impl IntakeSorter {
         Ok(self.remember(reference.version.clone(), resolution))
     }
 
-    /// The registered version of `id`; else the batch's own extractor, if that is what is meant.
+    /// Returns the registered version of `id`, or else the batch's own extractor if `id` names it or is `None`.
     async fn version_of(&self, id: Option<&str>, control: &mut Control) -> Result<Option<ExtractorRef>> {
         let fleet = &self.context.fleet;
         if let Some(id) = id

@@ -29,7 +29,7 @@ pub(super) async fn run(context: Arc<Context>) {
                 resume_when_due(fleet, &control).await?;
                 apply_retention(fleet, &control).await?;
                 if batch.is_active && has_only_untracked_ghosts(fleet, &control).await? {
-                    // Once could be a job between the broker and its claim.
+                    // One empty round is not enough: a job could be on its way from the broker to being claimed.
                     if looked_empty_before.contains(&control.id) {
                         fleet.store.set_untracked((&control.id).into(), None).await?;
                     }
@@ -57,7 +57,7 @@ async fn resume_when_due(fleet: &Fleet, control: &Control) -> Result<()> {
     Ok(())
 }
 
-/// Whether Redis still reckons with unknown jobs, though none that it knows is pending and the queues are empty.
+/// Whether Redis still counts untracked jobs, although no tracked job is pending and the queues are empty.
 async fn has_only_untracked_ghosts(fleet: &Fleet, control: &Control) -> Result<bool> {
     let status = fleet.status(&control.id.name).await?;
     Ok(status.untracked == Some(status.pending) && fleet.queued(&status.control).await?.0 == 0)

@@ -31,7 +31,7 @@ use tokio_util::sync::CancellationToken;
 use crate::error::Result;
 use crate::{Fleet, FleetSettings, WorkerSettings};
 
-/// How long a stopping worker waits for the services to take what they can do without.
+/// How long a stopping worker waits for writes that the services can do without.
 const GOODBYE_TIME: Duration = Duration::from_secs(2);
 
 pub struct Worker(Arc<Context>);
@@ -46,14 +46,14 @@ struct Context {
     batch_cache: BatchCache,
     events: EventSender,
     gatherers: provider_batches::Gatherers,
-    /// A job that workers have died with takes more of these places after each death, until it runs alone.
+    /// A job that workers have died with takes more of these permits after each death, until it runs alone.
     quarantine: Semaphore,
     stopping: CancellationToken,
     readiness: Readiness,
     counter: AtomicU64,
 }
 
-/// Whether the worker is taking work. Clones show the same.
+/// Whether the worker is taking work. Clones share the state.
 #[derive(Clone)]
 pub struct Readiness(Arc<Signs>);
 
@@ -82,7 +82,7 @@ impl Readiness {
 }
 
 impl Worker {
-    /// Connects to nothing yet. Once `stopping` is cancelled, calls in flight finish and all else is handed back.
+    /// Connects to nothing yet. Once `stopping` is cancelled, calls in flight finish and all other jobs are requeued.
     pub fn new(
         fleet: &FleetSettings,
         settings: WorkerSettings,
@@ -162,7 +162,8 @@ impl Context {
         self.counter.fetch_add(1, Ordering::Relaxed)
     }
 
-    /// `work`, unless the worker is stopping and it does not finish soon. For steps that another worker can redo.
+    /// Awaits `work`, but gives up if the worker is stopping and it does not finish soon. Use this for steps that
+    /// another worker can redo.
     fn unless_stuck<T>(&self, work: impl Future<Output = T>) -> impl Future<Output = Option<T>> {
         // An `async fn` would hold the future twice, and a job's task would be tens of kilobytes to copy.
         let mut work = Box::pin(work);

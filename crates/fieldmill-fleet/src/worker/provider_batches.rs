@@ -1,7 +1,7 @@
 //! Providers' batch APIs: gathering calls into provider batches, sending them, and collecting their answers.
 //!
-//! A provider batch is in Redis, with its jobs, before it is sent. One whose sending broke off is looked for at the provider,
-//! and its jobs go into another only when it is certainly not there.
+//! A provider batch is stored in Redis, with its jobs, before it is sent. If sending is interrupted, it is looked for
+//! at the provider, and its jobs go into another only when it is certainly not there.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -21,7 +21,7 @@ use crate::error::{FleetError, Result};
 use crate::message::JobKey;
 use crate::store::{Lease, ProviderBatch};
 
-/// The most that a quorum queue hands one consumer.
+/// The most messages that a quorum queue hands one consumer.
 pub(super) const MAX_CALLS: u16 = 2000;
 /// Gemini takes 20 MB inline.
 const MAX_BYTES: usize = 10 * 1024 * 1024;
@@ -37,13 +37,13 @@ struct Call {
 
 #[derive(Default)]
 pub(super) struct Gatherers {
-    /// By batch and model.
+    /// The key is the batch and the model.
     gathering: Mutex<HashMap<(BatchId, String), mpsc::UnboundedSender<Call>>>,
     /// A stopping worker waits for these, so that no provider batch is left in doubt.
     pub sending: TaskTracker,
 }
 
-/// True once the call is in a provider batch.
+/// Returns true once the call is in a provider batch.
 pub(super) async fn defer(
     context: &Arc<Context>,
     lease: &Lease<'_>,
@@ -125,7 +125,7 @@ async fn send(context: &Context, batch: &BatchId, model: String, calls: Vec<Call
 }
 
 impl Context {
-    /// Long enough for a request that a dead worker sent to have arrived.
+    /// The lease is long enough for a request that a dead worker sent to have arrived.
     fn provider_batch_lease(&self) -> Duration {
         3 * self.lease()
     }
@@ -135,7 +135,7 @@ impl Context {
     }
 }
 
-/// Keeps other workers off `provider batch` for as long as `work` takes.
+/// Keeps other workers off `provider_batch` for as long as `work` takes.
 async fn holding<T>(
     context: &Context,
     batch: &BatchId,
@@ -170,7 +170,7 @@ fn api(endpoint: &Endpoint) -> Result<ProviderBatches<'_>> {
     endpoint.client.batches().ok_or_else(|| FleetError::Refused(format!("{} has no batch API", endpoint.name)))
 }
 
-/// For a provider batch that the provider has certainly not run.
+/// Gives up on a provider batch that the provider has certainly not run.
 async fn give_up(
     context: &Context,
     batch: &BatchId,
@@ -228,7 +228,7 @@ pub(super) async fn collect(context: Arc<Context>) {
             }
             Ok(())
         };
-        // The heartbeat reports the services.
+        // The heartbeat already reports outages of the services.
         if let Err(error @ FleetError::Refused(_)) = collected.await {
             context.fleet.warn(&error);
         }
@@ -276,7 +276,7 @@ async fn check(context: &Context, batch: &BatchId, mut provider_batch: ProviderB
     }
 }
 
-/// A provider batch that never arrived has ended with no replies.
+/// Asks how a provider batch is doing. One that never arrived counts as ended with no replies.
 async fn progress(
     api: &ProviderBatches<'_>,
     provider_batch: &mut ProviderBatch,

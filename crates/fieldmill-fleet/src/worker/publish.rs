@@ -14,12 +14,12 @@ use crate::store::{Finished, Scope};
 
 /// RabbitMQ 4 closes the channel on a message over 16 MiB.
 const MAX_RESULT_BYTES: usize = 15 * 1024 * 1024;
-/// The first and the longest. Each try gives every other queue on the exchange one more copy.
+/// The first and the longest wait after a full queue. Each retry gives every other queue on the exchange one more copy.
 const FULL_QUEUE_REST: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(120));
 
 impl Work<'_> {
-    /// Publishes the result and any dead letter, awaits the confirms, and marks the job finished. False if it was
-    /// finished already.
+    /// Publishes the result and any dead letter, awaits the confirms, and marks the job finished. Returns false if it
+    /// was finished already.
     pub async fn deliver(
         &self,
         result: &mut JobResult,
@@ -44,7 +44,7 @@ impl Work<'_> {
             json = result.to_json();
         }
         let stored = Outgoing::to_queue(names.queue(stream), properties, json);
-        // The stream keeps what a handle stands for.
+        // Only the copy in the results stream keeps the output behind a handle.
         let mut told = stored.clone();
         if result.handle.is_some() {
             result.drop_payload();
@@ -60,7 +60,8 @@ impl Work<'_> {
         let reply_queue = self.address.reply_to.clone().filter(|queue| !names.is_own_queue(queue.as_str()));
         let reply = reply_queue.map(|queue| Outgoing { routing_key: queue, promise: Promise::None, ..told.clone() });
         if matches!(result.verdict(), Verdict::Failed | Verdict::Defaulted) {
-            // Sent apart, because its stream is declared on first use, and the result should not be repeated for that.
+            // The dead letter is sent separately: its stream is declared on first use, and the result should not be
+            // repeated for that.
             let letter = with_header(
                 self.address.properties(),
                 &Letter::new(result, checkpoint.rejected_replies(), &envelope.task),

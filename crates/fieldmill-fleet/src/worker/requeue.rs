@@ -1,4 +1,4 @@
-//! Giving a delivery back unfinished: to the end of its queue, or to another. If that fails it goes to the front.
+//! Requeueing an unfinished delivery at the end of its own queue or of another. If that fails, it goes to the front.
 
 use std::time::Duration;
 
@@ -16,11 +16,11 @@ use crate::message::{add_header, header};
 const PARKED_AT: &str = "fieldmill-parked-at";
 const SHORTEST_LAP_MILLIS: i64 = 1000;
 
-/// Sends a job to the end of one of its batch's lanes. It waits here first only if it was round in under a second, when there is
-/// little behind it to hold up.
+/// Sends a job to the end of one of its batch's lanes. It waits here first only if it came back round in under a
+/// second, in which case there is little behind it to hold up.
 ///
-/// A parking queue would be declared just when workers are failing, and RabbitMQ 3.10 loses what a queue has
-/// confirmed if it is killed within half a second of the declaration.
+/// A parking queue would be declared just when workers are failing, and RabbitMQ 3.10 loses what a queue has confirmed
+/// if it is killed within half a second of the declaration.
 pub(super) async fn park(context: &Context, source: &Source, message: &Delivery, guard: AckGuard, lane: usize) {
     let parked_at = header(&message.properties, PARKED_AT).and_then(AMQPValue::as_long_long_int).unwrap_or(0);
     let lap = Timestamp::now().as_millisecond().saturating_sub(parked_at).clamp(0, SHORTEST_LAP_MILLIS);

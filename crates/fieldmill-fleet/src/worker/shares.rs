@@ -4,9 +4,9 @@
 
 use std::time::{Duration, Instant};
 
-/// Queues with work that are consumed at once; more take turns.
+/// At most this many queues with work are consumed at once. Any more take turns.
 const MAX_ACTIVE: usize = 16;
-/// Queues that have run empty stay subscribed, so that the next job of an endless stream starts at once.
+/// This many empty queues stay subscribed, so that the next job of an endless stream starts at once.
 const MAX_IDLE: usize = 4;
 /// All prefetches together are at most this many times the widest.
 const OVERBOOKING: u32 = 4;
@@ -17,14 +17,14 @@ pub(super) struct Candidate<K> {
     pub priority: i8,
     /// Priority counts among the queues of one model, so that a throttled model holds up no other.
     pub model: String,
-    /// Its prefetch when it has the worker to itself.
+    /// The queue's prefetch when it has the worker to itself.
     pub width: u16,
     pub is_active: bool,
-    /// Whether it has lately used a fair part of its prefetch. If not, its priority takes nothing from others.
+    /// Whether the queue has lately used a fair part of its prefetch. If not, its priority takes nothing from others.
     pub is_busy: bool,
     /// The present subscription's start and prefetch.
     pub subscription: Option<(Instant, u16)>,
-    /// When its last subscription ended.
+    /// When the queue's last subscription ended.
     pub last_served: Option<Instant>,
 }
 

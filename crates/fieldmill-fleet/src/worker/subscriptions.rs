@@ -1,4 +1,4 @@
-//! Consuming the queues that have work. A pause is just not consuming.
+//! Consuming the queues that have work. Pausing a batch just means not consuming its queues.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -22,7 +22,7 @@ use crate::broker::{Queue, Session};
 use crate::control::{BatchId, WAITING_LANE};
 use crate::error::Result;
 
-/// A subscription is busy if it has held one part in this many of its prefetch, within that time.
+/// A subscription is busy if it has held at least `1 / BUSY_FRACTION` of its prefetch within `BUSY_MEMORY`.
 const BUSY_FRACTION: usize = 8;
 const BUSY_MEMORY: Duration = Duration::from_secs(2);
 
@@ -34,7 +34,7 @@ pub(super) struct Source {
     pub lane: usize,
     pub queue: lapin::types::ShortString,
     pub batch: Batch,
-    /// Cancelled once the consumer has stopped: jobs that are only waiting then go back.
+    /// This is cancelled once the consumer has stopped. Jobs that are only waiting are then requeued.
     pub retired: CancellationToken,
 }
 
@@ -42,7 +42,7 @@ struct Subscription {
     since: Instant,
     prefetch: u16,
     source: Arc<Source>,
-    /// The deliveries that it holds.
+    /// The deliveries that the subscription holds.
     jobs: TaskTracker,
     busy_at: Instant,
     _stop: DropGuard,
@@ -57,7 +57,7 @@ impl Subscription {
     }
 }
 
-/// Returns when the worker is stopping and every job has been finished or handed back.
+/// Returns when the worker is stopping and every job has been finished or requeued.
 pub(super) async fn run(context: &Arc<Context>) {
     let consumers = TaskTracker::new();
     context.stopping.run_until_cancelled(follow_board(context, &consumers)).await;
@@ -85,13 +85,13 @@ async fn follow_board(context: &Arc<Context>, consumers: &TaskTracker) {
                 let alias = control.lanes.get(lane).cloned().unwrap_or_default();
                 candidates.push(Candidate {
                     priority: control.options.priority(),
-                    // Only a ranking needs it, and most batches have no priority.
+                    // Only ranking by priority needs the resolved model, and most batches have no priority.
                     model: if has_ranks && batch.is_active {
                         context.engine.catalog().resolve(&alias).map_or(alias, |model| model.key())
                     } else {
                         alias
                     },
-                    // An order is as large as the jobs that a worker holds at once.
+                    // A provider batch is only as large as the number of jobs that a worker holds at once.
                     width: context.settings.concurrency.get().max(if control.defers { MAX_CALLS } else { 0 }),
                     is_active: batch.is_active,
                     is_busy: !control.defers && open.get_mut(&key).is_none_or(|subscription| subscription.is_busy(now)),
@@ -179,7 +179,7 @@ async fn receive(
         }
     };
     if stop.run_until_cancelled(start_jobs).await.is_none() {
-        // Jobs handed back before the broker knows would only come straight back.
+        // The consumer is cancelled first, or requeued jobs would come straight back to it.
         context.unless_stuck(session.basic_cancel(consumer.tag(), BasicCancelOptions::default())).await;
         while let Some(Some(Ok(message))) = context.unless_stuck(consumer.next()).await {
             drop(acknowledgements.open(message.delivery_tag));

@@ -6,7 +6,8 @@ if ARGV[3] ~= '*' then
   if redis.call('HGET', meta, 'generation') ~= ARGV[3] then return redis.error_reply('GONE batch') end
 end
 local jobs, leases, checkpoints = meta .. ':jobs', meta .. ':leases', meta .. ':checkpoints'
--- By job key: 'W <order> <reservation>' while its call is in a provider's batch, then 'A' and the answer.
+-- This maps a job's key to 'W <provider batch> <reservation>' while its call is in a provider batch, and then to 'A'
+-- and the answer.
 local deferred = meta .. ':deferred'
 
 -- A job's record: its state, its revision, the submit that last saw it, when it finished, and its document's digest.

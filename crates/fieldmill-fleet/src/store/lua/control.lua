@@ -1,5 +1,5 @@
 -- Replaces the control of batch ARGV[2] if its sequence is still ARGV[3] ('' for a new batch). ARGV[4] is 1 during
--- recovery, ARGV[5] the new sequence, and the fields follow; none to delete.
+-- recovery, ARGV[5] is the new sequence, and the fields follow. With no fields, the batch is deleted.
 if ARGV[4] ~= '1' and redis.call('EXISTS', ns .. ':epoch') == 0 then return redis.error_reply('RECOVERING now') end
 local name, batches = ARGV[2], ns .. ':batches'
 local meta = ns .. ':batch:' .. name

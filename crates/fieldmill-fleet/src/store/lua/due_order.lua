@@ -1,5 +1,5 @@
--- Takes the order that has been due longest for ARGV[2] milliseconds. Gives its batch, that batch's generation,
--- the order and its jobs' keys.
+-- Takes the provider batch that has been due longest, and leases it for ARGV[2] milliseconds. Returns its batch's name
+-- and generation, the provider batch and its jobs' keys.
 local due = ns .. ':orders'
 local member = redis.call('ZRANGEBYSCORE', due, 0, now_ms(), 'LIMIT', 0, 1)[1]
 while member do
@@ -10,7 +10,7 @@ while member do
     redis.call('ZADD', due, now_ms() + ARGV[2], member)
     return { name, redis.call('HGET', meta, 'generation'), json, redis.call('GET', meta .. ':order:' .. order) or '' }
   end
-  -- Its batch has been deleted.
+  -- The batch that this provider batch belonged to has been deleted.
   redis.call('ZREM', due, member)
   redis.call('DEL', meta .. ':order:' .. order)
   member = redis.call('ZRANGEBYSCORE', due, 0, now_ms(), 'LIMIT', 0, 1)[1]

@@ -1,5 +1,5 @@
 -- Renews all the leases of worker ARGV[2] for ARGV[3] milliseconds, and settles up for workers that have gone silent.
--- The batches whose calls have just had to wait for a model's limits follow.
+-- The remaining arguments are the batches whose calls have just had to wait for a model's limits.
 -- Gives the change counter, then each model that is cooling down with the milliseconds left.
 local workers, now = ns .. ':workers', now_ms()
 redis.call('ZADD', workers, now + ARGV[3], ARGV[2])

@@ -1,6 +1,6 @@
--- Takes from the fleet's limits for the model ARGV[2], all or nothing. ARGV[3] on: the burst, and the time that the
--- requests and the tokens are worth, in microseconds; then a ticket and the most calls in flight, if that is limited.
--- Gives the microseconds to wait, or 0.
+-- Takes from the fleet's limits for the model ARGV[2], all or nothing. ARGV[3] to ARGV[5] are the burst and the time
+-- that the requests and the tokens are worth, in microseconds. If the calls in flight are limited, a ticket and that
+-- limit follow. Gives the microseconds to wait, or 0.
 local limit, burst = ns .. ':limit:' .. ARGV[2], tonumber(ARGV[3])
 local time = redis.call('TIME')
 local now, wait = time[1] * 1e6 + time[2], 0
