@@ -13,7 +13,7 @@ use crate::{Chunk, FieldSource, Span};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Details {
-    /// In `semantic` mode, in place of `output`.
+    /// The passages, which `semantic` mode gives in place of `output`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub chunk: Option<Chunk>,
     /// Where each field of a page's record came from.

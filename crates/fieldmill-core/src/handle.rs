@@ -18,7 +18,7 @@ pub struct OutputHandle {
     pub output_handle: String,
     pub mime_type: String,
     pub size_bytes: usize,
-    /// For a list.
+    /// It is given only for a list.
     pub item_count: Option<usize>,
     /// The start of the JSON.
     pub preview: String,

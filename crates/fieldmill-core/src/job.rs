@@ -95,7 +95,7 @@ pub enum Document {
 pub struct File {
     /// Its ending tells the format where the bytes do not.
     pub name: String,
-    /// In Base64.
+    /// The file's bytes, in Base64.
     #[serde(with = "base64")]
     #[schemars(with = "String")]
     pub data: Vec<u8>,

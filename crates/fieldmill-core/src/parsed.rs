@@ -102,7 +102,7 @@ pub struct Chunk {
 #[serde(rename_all = "camelCase")]
 pub struct ContentStats {
     pub raw_chars: usize,
-    /// Of all the passages that match.
+    /// The characters of all the passages that match.
     pub filtered_chars: usize,
     pub chunk_chars: usize,
     pub max_chars: usize,

@@ -27,7 +27,7 @@ pub struct JobResult {
     /// Present only on success.
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub output: Option<Value>,
-    /// In place of `output` or `chunk`, where `output_mode` asks for that.
+    /// It stands in place of `output` or `chunk`, where `output_mode` asks for that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub handle: Option<OutputHandle>,
     /// The output is the extractor's `defaultValue`, and `error` says why.
@@ -54,7 +54,7 @@ pub struct JobResult {
     pub finished_at: Timestamp,
     /// 1 for a job's first result, raised by each replay; 0 for a document that never became a job.
     pub revision: u32,
-    /// Of the document, to tell a repeat from other content under the same id.
+    /// The document's digest, which tells a repeat from other content under the same id.
     #[schemars(with = "String")]
     pub digest: Digest,
     pub format: u32,

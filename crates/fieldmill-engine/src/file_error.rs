@@ -16,7 +16,7 @@ impl FileError {
         Self { path: path.display().to_string(), problem: problem.to_string() }
     }
 
-    /// For `map_err`.
+    /// Gives a function for `map_err` that puts `path` before the problem.
     pub fn at<E: fmt::Display>(path: &Path) -> impl Fn(E) -> Self {
         move |problem| Self::new(path, problem)
     }

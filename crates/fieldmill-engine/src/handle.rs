@@ -42,7 +42,7 @@ impl Prepared {
         self.resume_in_trace(document.into(), checkpoint, None)
     }
 
-    /// With its spans under the caller's W3C `traceparent`.
+    /// Resumes the job with its spans under the caller's W3C `traceparent`.
     pub fn resume_in_trace(&self, job: Job, checkpoint: Checkpoint, traceparent: Option<&str>) -> Handle {
         let prepared = self.clone();
         let trace = JobTrace::start(&job.subject, traceparent, None);

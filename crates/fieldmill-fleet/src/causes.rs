@@ -29,7 +29,7 @@ pub struct OpenedLetter {
     replies: Vec<RejectedReply>,
     #[serde(skip_serializing_if = "Option::is_none")]
     job: Option<ExactJson>,
-    /// In place of `job`, for bytes that are not JSON.
+    /// It stands in place of `job` if the bytes are not JSON.
     #[serde(skip_serializing_if = "Option::is_none")]
     raw: Option<String>,
 }

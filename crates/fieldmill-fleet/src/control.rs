@@ -83,7 +83,7 @@ pub struct BatchOptions {
     pub priority: Option<i8>,
     #[serde(rename = "budgetUsd")]
     pub budget: Option<Usd>,
-    /// For each UTC day.
+    /// The most that may be spent on each UTC day.
     #[serde(rename = "dailyBudgetUsd")]
     pub daily_budget: Option<Usd>,
     pub retention_seconds: Option<u64>,

@@ -12,7 +12,7 @@ use crate::message::{Change, JournalEntry, persistent_json, seal};
 use crate::store::Store;
 
 /// A command rides out a service's restart, and gives up on anything longer.
-const COMMAND_PATIENCE: Duration = Duration::from_secs(60);
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
 const RETRY_DELAY: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(1));
 const WARNING_SPACING: Duration = Duration::from_secs(10);
 
@@ -26,7 +26,7 @@ pub struct Services {
     pub(crate) max_batches: u32,
     pub(crate) recovering: tokio::sync::Mutex<()>,
     /// How long to keep trying a service that is down. A worker never gives up.
-    patience: Option<Duration>,
+    timeout: Option<Duration>,
     last_warning: Mutex<Option<Instant>>,
 }
 
@@ -50,19 +50,19 @@ impl Fleet {
     /// Connects for a command, and fails at once if Redis cannot be reached. The broker is dialled when it is first
     /// needed.
     pub async fn connect(settings: &FleetSettings) -> Result<Self> {
-        let fleet = Self::new(settings, Some(COMMAND_PATIENCE))?;
+        let fleet = Self::new(settings, Some(COMMAND_TIMEOUT))?;
         fleet.recover().await?;
         Ok(fleet)
     }
 
-    /// Connects to nothing yet. `patience` is how long a request waits for a service that is down; `None` is for ever.
-    pub fn new(settings: &FleetSettings, patience: Option<Duration>) -> Result<Self> {
+    /// Connects to nothing yet. `timeout` is how long a request waits for a service that is down; `None` is for ever.
+    pub fn new(settings: &FleetSettings, timeout: Option<Duration>) -> Result<Self> {
         Ok(Self(Arc::new(Services {
             broker: Broker::new(settings)?,
             store: Store::new(settings)?,
             max_batches: settings.broker.max_batches.get(),
             recovering: tokio::sync::Mutex::new(()),
-            patience,
+            timeout,
             last_warning: Mutex::new(None),
         })))
     }
@@ -107,7 +107,7 @@ impl Fleet {
                 done => return done,
             };
             let failing_for = failing_since.get_or_insert_with(Instant::now).elapsed();
-            if !error.is_transient() || self.patience.is_some_and(|patience| failing_for > patience) {
+            if !error.is_transient() || self.timeout.is_some_and(|timeout| failing_for > timeout) {
                 return Err(error);
             }
             self.warn(&error);

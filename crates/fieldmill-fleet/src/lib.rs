@@ -30,7 +30,7 @@ pub use error::FleetError;
 pub use export::{Cursor, Export};
 pub use fleet::{Fleet, RedisFacts};
 pub use load::Load;
-pub use registry::Registration;
+pub use registry::RegisteredExtractor;
 pub use settings::{BrokerSettings, FleetSettings, Namespace, RedisSettings, WorkerSettings};
 pub use status::{BatchState, BatchStatus, ModelShare};
 pub use submit::Submitter;

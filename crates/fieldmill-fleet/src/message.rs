@@ -208,7 +208,7 @@ pub(crate) struct JournalEntry {
 pub(crate) enum Change {
     Batch(Box<Control>),
     Definition { version: String, definition: Value },
-    Registered(crate::Registration),
+    Registered(crate::RegisteredExtractor),
 }
 
 #[cfg(test)]

@@ -11,7 +11,8 @@ use crate::message::Change;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Registration {
+#[schemars(rename = "Registration")]
+pub struct RegisteredExtractor {
     #[serde(flatten)]
     pub extractor: ExtractorRef,
     pub model: String,
@@ -26,7 +27,7 @@ impl Fleet {
         self.broker.declare_namespace().await?;
         self.keep_definition(extractor).await?;
         let definition = extractor.definition();
-        self.apply_and_journal(Change::Registered(Registration {
+        self.apply_and_journal(Change::Registered(RegisteredExtractor {
             extractor: extractor.reference().clone(),
             model: definition.model.first().name.clone(),
             description: definition.description.clone(),
@@ -36,11 +37,13 @@ impl Fleet {
     }
 
     /// Lists the registered extractors, sorted by id.
-    pub async fn registrations(&self) -> Result<Vec<Registration>> {
+    pub async fn registrations(&self) -> Result<Vec<RegisteredExtractor>> {
         let all = redis::cmd("HVALS").arg(self.store.key("extractors")).clone();
         let stored: Vec<Vec<u8>> = self.retry(|| self.store.query(&all)).await?;
-        let mut registrations =
-            stored.iter().map(|json| from_json("an extractor's entry", json)).collect::<Result<Vec<Registration>>>()?;
+        let mut registrations = stored
+            .iter()
+            .map(|json| from_json("an extractor's entry", json))
+            .collect::<Result<Vec<RegisteredExtractor>>>()?;
         registrations.sort_by(|a, b| a.extractor.id.cmp(&b.extractor.id));
         Ok(registrations)
     }
@@ -54,7 +57,7 @@ impl Fleet {
             .await
     }
 
-    pub(crate) async fn registration(&self, id: &str) -> Result<Option<Registration>> {
+    pub(crate) async fn registration(&self, id: &str) -> Result<Option<RegisteredExtractor>> {
         self.read_entry("extractors", id).await?.map(|json| from_json("an extractor's entry", &json)).transpose()
     }
 

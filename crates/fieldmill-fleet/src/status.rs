@@ -48,7 +48,7 @@ pub struct BatchStatus {
     pub tally: Tally,
     pub usage: Usage,
     pub spent_today_usd: Usd,
-    /// By the model's own name.
+    /// Each model's share, under the model's own name.
     pub by_model: BTreeMap<String, ModelShare>,
     /// The successes that came from the cache.
     pub cached: u64,

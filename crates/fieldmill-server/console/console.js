@@ -102,7 +102,10 @@ function batchCells(status) {
     element("a", { href: `#batch/${status.batch}` }, status.batch),
     [status.state, element("small", {}, status.reason)],
     [element("progress", { max: status.submitted || 1, value: status.finished }), element("small", {}, `${count(status.finished)} of ${count(status.submitted)}`)],
-    element("span", { className: status.failed ? "bad" : "" }, count(status.failed)),
+    [
+      element("span", { className: status.failed ? "bad" : "" }, count(status.failed)),
+      status.flagged > 0 && element("small", {}, `${count(status.flagged)} flagged`),
+    ],
     timeLeft(status),
     [dollars(status.usage.costUsd), status.budgetUsd != null && element("small", {}, `of ${dollars(status.budgetUsd)}`)],
     action && button(action === "pause" ? "Pause" : "Resume", () => api("POST", `batches/${status.batch}/${action}`)),

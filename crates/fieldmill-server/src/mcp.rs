@@ -35,7 +35,7 @@ struct ExtractData {
     content: Option<String>,
     /// The JSON Schema of the record. Only `semantic` mode needs none.
     schema: Option<Map<String, Value>>,
-    /// For the modes `model` and `auto`.
+    /// The model to ask in the modes `model` and `auto`.
     model: Option<Models>,
     #[schemars(flatten)]
     page: PageOptions,

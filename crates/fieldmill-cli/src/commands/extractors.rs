@@ -1,6 +1,6 @@
 //! `fieldmill extractors`.
 
-use fieldmill_fleet::{Fleet, Registration};
+use fieldmill_fleet::{Fleet, RegisteredExtractor};
 
 use super::load_extractor;
 use crate::args::Extractors;
@@ -23,7 +23,7 @@ pub async fn dispatch(fleet: &Fleet, command: Extractors, settings: &Settings) -
         }
         Extractors::List { json: true } => print_json(&fleet.registrations().await?)?,
         Extractors::List { json: false } => {
-            let row = |Registration { extractor, model, description, added_at }| {
+            let row = |RegisteredExtractor { extractor, model, description, added_at }| {
                 [extractor.id, extractor.version, model, format!("{added_at:.0}"), description.unwrap_or_default()]
             };
             match fleet.registrations().await? {

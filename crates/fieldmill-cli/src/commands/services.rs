@@ -19,7 +19,7 @@ use crate::signals;
 
 const GAUGE_SPACING: Duration = Duration::from_secs(5);
 /// How long a request waits for a broker or Redis that is away.
-const API_PATIENCE: Duration = Duration::from_secs(1);
+const API_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub async fn work(settings: &Settings, registry: Registry) -> Result<Ending, Error> {
     let worker = Worker::new(
@@ -46,7 +46,7 @@ pub async fn serve(settings: &Settings, registry: Registry) -> Result<Ending, Er
     let address = settings.server.listen;
     let concurrency = settings.worker.concurrency.get();
     let stop = signals::stop_token()?;
-    let fleet = Fleet::new(&settings.fleet, Some(API_PATIENCE))?;
+    let fleet = Fleet::new(&settings.fleet, Some(API_TIMEOUT))?;
     let app = App::new(settings.engine(&[])?, fleet.clone(), concurrency, stop.clone());
     let listener = TcpListener::bind(address)
         .await

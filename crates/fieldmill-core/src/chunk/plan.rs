@@ -13,7 +13,7 @@ const LEAST_HEADING_BYTES: usize = 400;
 pub(super) struct Plan<'a> {
     document: &'a ParsedDocument<'a>,
     headings: Headings<'a>,
-    /// By their starts.
+    /// Each chunk is kept under its start.
     chunks: BTreeMap<usize, Excerpt>,
     /// All the text before this byte is in some chunk.
     planned_to: usize,

@@ -51,7 +51,7 @@ pub struct Definition {
     /// Put the text that the model read in the result.
     #[serde(skip_serializing_if = "is_default")]
     pub include_text: bool,
-    /// A longer document is read in parts.
+    /// A longer document is read in chunks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub chunk_tokens: Option<u32>,
     /// How long a record stands for the same work, such as `7d`.

@@ -94,7 +94,7 @@ impl Extractor {
         Self { reference: self.reference.clone(), guidance, ..narrowed.expect("a prompt alone is an extractor") }
     }
 
-    /// For a job that overrides `multiple`. The examples and the default value are of the other form.
+    /// The extractor for a job that overrides `multiple`. Examples and the default have the other form, so they go.
     pub fn with_multiple(&self, is_multiple: bool) -> Result<Self, super::ExtractorError> {
         let mut definition = Definition { examples: Vec::new(), default_value: None, ..self.definition.clone() };
         definition.page.multiple = Some(is_multiple);

@@ -108,7 +108,7 @@ impl Run<'_> {
         }
     }
 
-    /// For a record that no model has touched.
+    /// Checks a record that no model has touched, and ends the job with it.
     pub(super) fn conclude_found(&mut self, found: &Draft, now: Timestamp) -> Result<(), String> {
         self.check(&found.output, false)?;
         let details = Details { sources: found.sources.clone(), ..Details::default() };

@@ -19,7 +19,7 @@ const MARKER_HEADER: &str = "fieldmill-marker";
 const OFFSET: &str = "x-stream-offset";
 const PREFETCH: u16 = 4000;
 /// An alarm holds confirms back for as long as it lasts, so anything that a person waits on times out after this.
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Copy)]
 pub(crate) enum StreamStart {
@@ -43,9 +43,7 @@ enum End {
 
 impl Broker {
     pub async fn publish_soon(&self, message: Outgoing) -> Result<()> {
-        tokio::time::timeout(PATIENCE, self.publisher.publish([message]))
-            .await
-            .map_err(|_| FleetError::BrokerBlocked)?
+        tokio::time::timeout(TIMEOUT, self.publisher.publish([message])).await.map_err(|_| FleetError::BrokerBlocked)?
     }
 
     /// Reads what is in `stream` now or, if `end` is given, up to where an earlier reader stopped.
@@ -88,7 +86,7 @@ impl StreamReader {
         while !self.is_done {
             let stalled = || FleetError::Broker("a stream stopped before its end".into());
             let delivery =
-                tokio::time::timeout(PATIENCE, self.consumer.next()).await.ok().flatten().ok_or_else(stalled)??;
+                tokio::time::timeout(TIMEOUT, self.consumer.next()).await.ok().flatten().ok_or_else(stalled)??;
             self.unacknowledged += 1;
             if self.unacknowledged >= PREFETCH / 4 {
                 self.session.basic_ack(delivery.delivery_tag, BasicAckOptions { multiple: true }).await?;

@@ -234,7 +234,7 @@ impl Store {
         self.step(lease.batch.into(), save).await
     }
 
-    /// For a call whose batch has been deleted meanwhile.
+    /// Drops the reservation of a call whose batch has been deleted meanwhile.
     pub async fn forget_call(&self, worker: &str, call: u64) -> Result<()> {
         self.query(redis::cmd("HDEL").arg(self.key(&format!("calls:{worker}"))).arg(call)).await
     }
@@ -245,12 +245,12 @@ impl Store {
         self.step(lease.batch.into(), release).await
     }
 
-    /// For a job whose spend has been saved with its checkpoint.
+    /// Marks a job as finished. Its spend has been saved with its checkpoint.
     pub async fn finish(&self, batch: &BatchId, job: &JobKey, result: &JobResult) -> Result<Finished> {
         self.finish_with(batch.into(), job, result, None).await
     }
 
-    /// For a result that Redis may know nothing about. True if some of `spent` was missing from the ledger.
+    /// Records a result that Redis may know nothing about. True if some of `spent` was missing from the ledger.
     pub async fn restore_result(&self, scope: Scope<'_>, result: &JobResult, spent: Usage) -> Result<bool> {
         let job = JobKey::of(result);
         let key = self.batch_key(scope.batch(), ":checkpoints");

@@ -119,6 +119,6 @@ impl Store {
         let Some((name, generation, json, keys)) = due else { return Ok(None) };
         let name = name.parse().map_err(|_| FleetError::Redis(format!("{name:?} is no batch")))?;
         let keys = keys.as_chunks().0.iter().map(|key| Digest::from(*key)).collect();
-        Ok(Some((BatchId { name, generation }, unseal("an order", &json)?, keys)))
+        Ok(Some((BatchId { name, generation }, unseal("a provider batch", &json)?, keys)))
     }
 }

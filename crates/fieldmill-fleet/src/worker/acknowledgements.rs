@@ -11,7 +11,7 @@ type Tag = u64;
 enum Notice {
     Delivered(Tag),
     Done(Tag),
-    HandedBack(Tag),
+    Requeued(Tag),
 }
 
 #[derive(Clone)]
@@ -32,9 +32,9 @@ impl Acknowledgements {
             let mut open = BTreeSet::new();
             let mut group = Vec::new();
             while notices.recv_many(&mut group, 1024).await > 0 {
-                let (handed_back, acks) = plan(&mut open, group.drain(..));
+                let (requeued, acks) = plan(&mut open, group.drain(..));
                 // If the channel is gone, the broker has taken its messages back already.
-                for tag in handed_back {
+                for tag in requeued {
                     let _ = channel.basic_nack(tag, BasicNackOptions { requeue: true, multiple: false }).await;
                 }
                 let acks = acks.into_iter().map(|(tag, multiple)| channel.basic_ack(tag, BasicAckOptions { multiple }));
@@ -62,25 +62,25 @@ impl Drop for AckGuard {
         let _ = self.acknowledgements.0.send(if self.is_done {
             Notice::Done(self.tag)
         } else {
-            Notice::HandedBack(self.tag)
+            Notice::Requeued(self.tag)
         });
     }
 }
 
 /// Returns the tags to requeue first, and then those to acknowledge, each with whether it covers all earlier tags.
 fn plan(open: &mut BTreeSet<Tag>, notices: impl Iterator<Item = Notice>) -> (Vec<Tag>, Vec<(Tag, bool)>) {
-    let mut handed_back = Vec::new();
+    let mut requeued = Vec::new();
     let mut done = Vec::new();
     for notice in notices {
         match notice {
             Notice::Delivered(tag) => _ = open.insert(tag),
             Notice::Done(tag) => done.extend(open.take(&tag)),
-            Notice::HandedBack(tag) => handed_back.extend(open.take(&tag)),
+            Notice::Requeued(tag) => requeued.extend(open.take(&tag)),
         }
     }
     let oldest_open = open.first().copied().unwrap_or(Tag::MAX);
     let run = done.extract_if(.., |tag| *tag < oldest_open).max();
-    (handed_back, run.map(|tag| (tag, true)).into_iter().chain(done.into_iter().map(|tag| (tag, false))).collect())
+    (requeued, run.map(|tag| (tag, true)).into_iter().chain(done.into_iter().map(|tag| (tag, false))).collect())
 }
 
 #[cfg(test)]
@@ -110,10 +110,10 @@ mod tests {
                 if is_done {
                     finished.insert(tag);
                 }
-                notices.push(if is_done { Notice::Done(tag) } else { Notice::HandedBack(tag) });
+                notices.push(if is_done { Notice::Done(tag) } else { Notice::Requeued(tag) });
             }
-            let (handed_back, acks) = plan(&mut open, notices.into_iter());
-            assert!(handed_back.iter().all(|tag| at_broker.remove(tag)));
+            let (requeued, acks) = plan(&mut open, notices.into_iter());
+            assert!(requeued.iter().all(|tag| at_broker.remove(tag)));
             let mut acknowledged = BTreeSet::new();
             for (tag, multiple) in acks {
                 assert!(at_broker.contains(&tag));

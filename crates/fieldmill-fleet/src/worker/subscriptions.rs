@@ -60,12 +60,12 @@ impl Subscription {
 /// Returns when the worker is stopping and every job has been finished or requeued.
 pub(super) async fn run(context: &Arc<Context>) {
     let consumers = TaskTracker::new();
-    context.stopping.run_until_cancelled(follow_board(context, &consumers)).await;
+    context.stopping.run_until_cancelled(follow_batches(context, &consumers)).await;
     consumers.close();
     consumers.wait().await;
 }
 
-async fn follow_board(context: &Arc<Context>, consumers: &TaskTracker) {
+async fn follow_batches(context: &Arc<Context>, consumers: &TaskTracker) {
     let mut open: HashMap<LaneKey, Subscription> = HashMap::new();
     let mut last_served: HashMap<LaneKey, Instant> = HashMap::new();
     loop {

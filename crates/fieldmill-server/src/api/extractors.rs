@@ -1,7 +1,7 @@
 //! The registered extractors.
 
 use fieldmill_core::{Definition, Extractor, ExtractorRef, WrittenExtractor};
-use fieldmill_fleet::Registration;
+use fieldmill_fleet::RegisteredExtractor;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -22,7 +22,7 @@ pub struct ExtractorText {
     text: String,
 }
 
-pub async fn list(call: Call<NoParams>) -> Result<Json<Vec<Registration>>> {
+pub async fn list(call: Call<NoParams>) -> Result<Json<Vec<RegisteredExtractor>>> {
     Ok(Json(call.app.fleet.registrations().await?))
 }
 

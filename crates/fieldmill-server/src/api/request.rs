@@ -10,8 +10,10 @@ use aide::operation::{ParamLocation, add_parameters, parameters_from_schema};
 use axum::body::Bytes;
 use axum::extract::{FromRequest, FromRequestParts, RawPathParams, Request};
 use axum::http::HeaderMap;
-use schemars::JsonSchema;
+use schemars::transform::transform_subschemas;
+use schemars::{JsonSchema, Schema};
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::App;
 use crate::error::{ApiError, Result};
@@ -87,7 +89,14 @@ impl<P: DeserializeOwned + Send, B: Body> FromRequest<Arc<App>> for Call<P, B> {
 
 impl<P: JsonSchema, B: Body> OperationInput for Call<P, B> {
     fn operation_input(context: &mut GenContext, operation: &mut Operation) {
-        let schema = P::json_schema(&mut context.schema);
+        let mut schema = P::json_schema(&mut context.schema);
+        // A query has no way to say `null`, so that is no parameter's default.
+        let mut drop_null_default = |field: &mut Schema| {
+            if field.get("default").is_some_and(Value::is_null) {
+                field.remove("default");
+            }
+        };
+        transform_subschemas(&mut drop_null_default, &mut schema);
         for (location, is_required) in [(ParamLocation::Path, true), (ParamLocation::Query, false)] {
             let mut parameters = parameters_from_schema(context, schema.clone(), location);
             parameters.retain(|parameter| parameter.parameter_data_ref().required == is_required);

@@ -3,6 +3,7 @@
 mod bare;
 mod drain;
 mod features;
+mod long;
 mod relay;
 mod savings;
 mod scale;
@@ -15,7 +16,7 @@ use std::time::Instant;
 use fieldmill_tests::stored::Recording;
 use fieldmill_tests::{Act, Addresses, Fake, Rabbit, Redis, chaos};
 
-const USAGE: &str = "usage: testbed with-services COMMAND… | fake SETTINGS_FILE | drain [JOBS [BYTES]] | quota | fairness | batches [BATCHES] | features [NAME] | crash | savings | jobs [JOBS [BYTES]] | calls | latency | record-stored BINARY";
+const USAGE: &str = "usage: testbed with-services COMMAND… | fake SETTINGS_FILE | drain [JOBS [BYTES]] | quota | fairness | batches [BATCHES] | features [NAME] | crash | savings | jobs [JOBS [BYTES]] | calls | latency | long | record-stored BINARY";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -41,6 +42,7 @@ fn main() -> ExitCode {
             let recording = on_own_services(|addresses, _| Recording::of(binary.as_ref(), addresses));
             println!("{}", serde_json::to_string_pretty(&recording).unwrap());
         }
+        ["long"] => on_own_services(long::measure),
         ["crash"] => println!("{:?}", chaos::run(100_000, 50)),
         _ => {
             eprintln!("{USAGE}");
