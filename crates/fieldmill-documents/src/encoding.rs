@@ -19,7 +19,7 @@ pub(crate) fn stated_encoding(text: &[u8]) -> Option<&'static Encoding> {
     Encoding::for_label(&CHARSET.captures(&text[..text.len().min(16_384)])?[1]).map(Encoding::output_encoding)
 }
 
-/// By its byte-order mark, the server's `content_type` or its own `<meta>`, as a browser does.
+/// Decodes a page by its byte-order mark, the server's `content_type` or its own `<meta>`, as a browser does.
 pub fn decode_html<'a>(bytes: &'a [u8], content_type: Option<&str>) -> Cow<'a, str> {
     let stated = content_type.and_then(|header| stated_encoding(header.as_bytes())).or_else(|| stated_encoding(bytes));
     // A page that was saved as UTF-8 keeps the label that it had; no other encoding is valid UTF-8 by chance.
@@ -28,7 +28,7 @@ pub fn decode_html<'a>(bytes: &'a [u8], content_type: Option<&str>) -> Cow<'a, s
     encoding.decode(bytes).0
 }
 
-/// Some programs name an encoding by the number of its Windows code page, as in `cp932`.
+/// Looks an encoding up by its label, or by the number of its Windows code page, as in `cp932`.
 pub fn encoding_named(label: &str) -> Option<&'static Encoding> {
     Encoding::for_label_no_replacement(label.as_bytes())
         .or_else(|| codepage::to_encoding_no_replacement(label.to_lowercase().strip_prefix("cp")?.parse().ok()?))

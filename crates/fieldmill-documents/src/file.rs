@@ -9,7 +9,7 @@ use crate::html::whole_page_markdown;
 use crate::reader::Reader;
 use crate::{archive, bitmap, mail, office, pdf};
 
-/// The most that Anthropic takes.
+/// The largest image that Anthropic accepts.
 const MAX_IMAGE_BYTES: usize = 10 * 1024 * 1024;
 
 /// Gives the file's text and scans, with those of all the files that it holds.

@@ -37,12 +37,13 @@ pub enum Format {
     Image(&'static str),
     /// A TIFF or BMP image, which no model takes.
     Bitmap,
-    /// With a name for it.
+    /// A format that cannot be read, with a name for it.
     Unreadable(&'static str),
 }
 
 impl Format {
-    /// By the bytes where they tell, else by the name's ending or the server's `content_type`.
+    /// Detects the format from the bytes if possible, and otherwise from the file extension or the server's
+    /// `content_type`.
     pub fn of(name: &str, content_type: Option<&str>, bytes: &[u8]) -> Self {
         let ending = name.rsplit_once('.').map(|(_, ending)| ending.to_lowercase()).unwrap_or_default();
         let is = |endings: &[&str], media: &str| {

@@ -8,7 +8,7 @@ use fieldmill_core::{ErrorTag, Failure, ParsedDocument, Scan};
 use crate::error::{MAX_TEXT_BYTES, check_text_size, damaged, too_large};
 use crate::format::Format;
 
-/// For all the archives in one document together. A Word file is one too.
+/// The most that all the archives in one document may unpack to together. A Word file counts as an archive.
 const MAX_EXPANDED_BYTES: u64 = 4 * MAX_TEXT_BYTES as u64;
 /// How deep files may lie in each other, as an archive does in a forwarded mail.
 const MAX_DEPTH: usize = 16;
@@ -36,8 +36,8 @@ impl Reader {
         (self.read_format)(self, format, bytes)
     }
 
-    /// Adds an attachment or an archive's member under its name. False if it cannot be read: then none of it stays,
-    /// and it is listed as unread. One that is past a limit fails the whole document.
+    /// Adds an attachment or an archive's member under its name. If it cannot be read, this keeps none of it, lists it
+    /// as unread and returns false. One that is past a limit fails the whole document.
     pub fn append_inner(
         &mut self,
         label: &str,

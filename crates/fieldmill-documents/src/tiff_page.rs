@@ -10,7 +10,7 @@ use tiff::decoder::Decoder;
 use tiff::decoder::ifd::Value;
 use tiff::tags::Tag;
 
-/// An A0 sheet at 300 dots an inch has fewer.
+/// An A0 sheet at 300 dots an inch has fewer pixels than this.
 const MAX_PIXELS: u64 = 150_000_000;
 const T4_OPTIONS: Tag = Tag::Unknown(292);
 

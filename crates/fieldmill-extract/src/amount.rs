@@ -16,10 +16,10 @@ use regex::Regex;
 use crate::convert::Converter;
 use crate::vocabulary::{Meaning, Wanted};
 
-/// The best marks that ratings are given out of.
+/// The top scores of the usual rating scales.
 const RATING_SCALES: [&str; 3] = ["5", "10", "100"];
 
-/// A unit of measure is abbreviated to so many letters.
+/// An abbreviated unit of measure has at most this many letters.
 const MAX_UNIT_LETTERS: usize = 3;
 
 const MEASURES: &str = "mm cm m km in inch inches ft feet mile meter metre m2 sqm sqft mg g kg gram kilogram oz ounce lb pound \
@@ -32,7 +32,7 @@ fn pattern(text: &str) -> Regex {
 static FOOTNOTE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\[[0-9]{1,3}\]"));
 static SIGN_AS_MARK: LazyLock<Regex> = LazyLock::new(|| pattern(r"^([0-9][0-9 \u{a0}\u{202f}]*)€([0-9]{2})$"));
 
-/// With ASCII digits, without footnotes, and with `49€90` as `49,90 €`.
+/// Normalises a text: digits become ASCII, footnotes are removed, and `49€90` becomes `49,90 €`.
 fn usual_form(text: &str) -> Cow<'_, str> {
     if text.is_ascii() && !text.contains('[') {
         return text.into();
@@ -243,7 +243,8 @@ fn is_unit_of(after: &str, field: &Wanted<'_>) -> bool {
     !words.is_empty() && !after.contains(['+', '/']) && words.iter().all(is_own)
 }
 
-/// `None` unless `text` is a duration, such as `PT1H5M` or "2 hours". Then its length, if the field names a unit.
+/// Returns `None` unless `text` is a duration, such as `PT1H5M` or "2 hours". The inner value is its length, if the
+/// field names a unit.
 pub(crate) fn duration(text: &str, field: &Wanted<'_>) -> Option<Option<String>> {
     let name = name_words(field.name);
     let description = name_words(field.shape.description.as_deref().unwrap_or_default());

@@ -24,7 +24,7 @@ pub(crate) fn unescape(html: &str) -> String {
     Page::parse(html, None).map_or_else(|_| html.to_owned(), |page| page.text)
 }
 
-/// On one line, and without the tags and entities that sites leave in their markup.
+/// Puts a text on one line, and removes the tags and entities that sites leave in their markup.
 pub(crate) fn plain(text: &str) -> String {
     let text = if HTML_IN_TEXT.is_match(text) { Cow::Owned(unescape(text)) } else { text.into() };
     text.replace(['\u{ad}', '\u{200b}', '\u{200e}', '\u{200f}', '\u{feff}'], "")
@@ -36,9 +36,9 @@ pub(crate) fn plain(text: &str) -> String {
 pub(crate) struct Converter<'a> {
     pub page: &'a Page,
     pub shapes: &'a Shapes,
-    /// The page's own, if it says.
+    /// The page's locale, if it states one.
     pub locale: Option<Arc<Locale>>,
-    /// False where a model will read what is left open.
+    /// This is false when a model will read the values that are left open.
     pub may_guess: bool,
 }
 
@@ -50,7 +50,7 @@ impl<'a> Converter<'a> {
         Self { page, shapes, locale: stated.and_then(Locale::of), may_guess }
     }
 
-    /// `shape` is the field's, or that of its items.
+    /// Converts one value to `shape`, which is the field's shape or that of its items.
     pub fn scalar(&self, raw: &Value, field: &Wanted<'_>, shape: &Shape) -> Option<Value> {
         let is_address = self.is_address(field, shape);
         let unit = ["unitText", "unitCode"].into_iter().find_map(|key| raw.get(key)?.as_str());
@@ -94,7 +94,7 @@ impl<'a> Converter<'a> {
     }
 
     fn text(&self, text: &str, field: &Wanted<'_>, shape: &Shape) -> Option<Value> {
-        // What a template that never ran has left behind.
+        // These are leftovers of a template that was never rendered.
         if text.is_empty() || text.contains("{{") || ["null", "undefined"].contains(&text) {
             return None;
         }

@@ -51,7 +51,7 @@ impl<'a> Places<'a, '_> {
 }
 
 impl<'a> Filler<'a> {
-    /// What each place gives, the best first.
+    /// Returns the values that each place declares for the field, the best first.
     pub fn declared<'s>(
         &'s self,
         field: &'s Wanted<'a>,

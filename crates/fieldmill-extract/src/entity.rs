@@ -29,7 +29,7 @@ pub(crate) struct Graph<'a> {
 
 /// What shows which item a page is about.
 pub(crate) struct Signs<'a> {
-    /// Squashed.
+    /// The page's titles, reduced to lower-case letters and digits.
     pub titles: Vec<String>,
     pub address: Option<&'a str>,
     /// The words of the instruction and of the schema's title.
@@ -42,7 +42,7 @@ pub(crate) fn each(value: &Value) -> &[Value] {
 }
 
 impl<'a> Entity<'a> {
-    /// In lower case.
+    /// Yields the item's types in lower case.
     pub fn types(self) -> impl Iterator<Item = String> {
         let given = each(self.value.get("@type").unwrap_or(&self.value["type"]));
         given.iter().filter_map(Value::as_str).map(|name| local_name(name).to_lowercase())
@@ -81,7 +81,7 @@ impl<'a> Graph<'a> {
         self.values_avoiding(item, path, &HashSet::new())
     }
 
-    /// As [`values`](Self::values), on no way that leads through one of the `avoided` items.
+    /// Works like [`values`](Self::values), but follows no path that leads through one of the `avoided` items.
     pub fn values_avoiding(&self, item: &'a Value, path: &str, avoided: &HashSet<*const Value>) -> Vec<&'a Value> {
         path.split('.').fold(vec![item], |mut items, step| {
             if let Some(kind) = step.strip_prefix('@') {
@@ -159,7 +159,7 @@ impl<'a> Graph<'a> {
         names.filter_map(Value::as_str).map(|name| squash(&super::convert::plain(name))).next().unwrap_or_default()
     }
 
-    /// Higher is likelier to be the subject; `None` if it cannot be.
+    /// Scores an item: the higher, the likelier it is the page's subject. Returns `None` if it cannot be.
     fn judge(&self, entity: Entity<'a>, has_rivals: bool, signs: &Signs<'_>) -> Option<impl Ord + Copy + use<>> {
         let name = self.name(entity.value);
         let is_title = |title: &String| {

@@ -33,7 +33,7 @@ pub(crate) struct Filler<'a> {
 /// Where one record's fields are looked for, in this order.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Places<'a, 'b> {
-    /// Where each `x-selector` applies.
+    /// The element that each `x-selector` applies to.
     pub node: Option<Node<'a>>,
     pub entities: &'b [Entity<'a>],
     /// The bare name that a page gives where the schema has a record, as for an author.
@@ -41,7 +41,7 @@ pub(crate) struct Places<'a, 'b> {
     pub meta: Option<&'a Markup<'a>>,
     /// A table row's cells, each with its column's header.
     pub cells: &'b [(Rc<str>, Node<'a>)],
-    /// Where guessing is allowed.
+    /// The region in which values may be guessed.
     pub region: Option<&'b Region<'a>>,
 }
 
@@ -202,7 +202,7 @@ impl<'a> Filler<'a> {
         })
     }
 
-    /// Of several declared prices, the one that the layout leads with.
+    /// Picks, from several declared prices, the one that the layout shows most prominently.
     fn shown_offer(
         &self,
         field: &Wanted<'a>,

@@ -16,7 +16,7 @@ const MAX_ITEM_BYTES: usize = 32 * 1024 * 1024;
 pub(crate) struct Markup<'a> {
     /// The items that are no other item's property.
     pub items: Vec<(FieldSource, Value)>,
-    /// Lower-case names, in the page's order.
+    /// The meta tags in the page's order, with their names in lower case.
     pub meta: Vec<(String, &'a str)>,
 }
 
@@ -160,7 +160,7 @@ impl<'a> ItemReader<'a> {
                 open[start..].reverse();
             }
         }
-        // An item that only wraps its own name, as an author's often does.
+        // An item may only wrap its own name, as an author's often does.
         if depth > 0 && item.keys().all(|key| key.starts_with('@')) && !node.text().is_empty() {
             item.insert("name".into(), self.value(node, "name"));
         }
@@ -192,7 +192,7 @@ fn add(item: &mut Map<String, Value>, name: &str, value: Value) {
     }
 }
 
-/// `name` for `http://schema.org/name` and `schema:name`.
+/// Strips the namespace, so `http://schema.org/name` and `schema:name` both give `name`.
 pub(crate) fn local_name(name: &str) -> &str {
     name.trim_end_matches('/').rsplit(['/', '#', ':']).next().unwrap_or(name)
 }

@@ -22,7 +22,7 @@ const OTHER_PRICE_TYPES: [&str; 7] =
 /// Items of these types are charges on top of the price.
 const CHARGE_TYPES: [&str; 2] = ["deliverychargespecification", "paymentchargespecification"];
 
-/// What the offers of a record's items come to.
+/// The outcome of choosing among the offers of a record's items.
 #[derive(Default)]
 pub(crate) struct Pricing<'a> {
     /// The variants, offers and prices that are not the one that was chosen, by their addresses in memory.
@@ -36,9 +36,9 @@ pub(crate) struct Pricing<'a> {
 pub(crate) enum Choice<'a> {
     #[default]
     NoOffers,
-    /// There are several, and nothing says which is meant.
+    /// There are several offers, and nothing says which is meant.
     Open,
-    /// With the currency of the chosen offer, if it names one.
+    /// An offer was chosen. The value is its currency, if it names one.
     Made(Option<(FieldSource, &'a Value)>),
 }
 
@@ -95,7 +95,7 @@ struct Offer<'a> {
     way: Vec<&'a Value>,
     price: &'a Value,
     currency: Option<&'a Value>,
-    /// It is only the lowest of several, one instalment, or the price of a unit such as a kilogram.
+    /// Whether the price is only the lowest of several, one instalment, or the price of a unit such as a kilogram.
     is_from: bool,
 }
 
@@ -104,7 +104,7 @@ struct Offers<'a> {
     open: Vec<Offer<'a>>,
     /// The items on the way to any price, open or not.
     items: Vec<&'a Value>,
-    /// Those whose price is not what the product costs.
+    /// The items whose price is not what the product costs.
     unasked: Vec<&'a Value>,
 }
 
@@ -113,7 +113,7 @@ impl<'a> Offers<'a> {
     fn of(graph: &Graph<'a>, product: &'a Value, address: Option<&str>) -> Self {
         let mut offers = Self { open: Vec::new(), items: Vec::new(), unasked: Vec::new() };
         offers.collect(graph, &mut vec![product]);
-        // `None` for an offer that names no address.
+        // This gives `None` for an offer that names no address.
         let is_here = |offer: &Offer<'a>| {
             let urls = offer.way[1..].iter().flat_map(|item| graph.values(item, "url")).filter_map(Value::as_str);
             urls.map(|url| address.is_some_and(|address| is_same_address(&plain(url), address))).max()
@@ -182,7 +182,7 @@ impl<'a> Offers<'a> {
     }
 }
 
-/// Equal for `40`, `"40"` and `"40.00"`.
+/// Normalises a price, so that `40`, `"40"` and `"40.00"` are equal.
 pub(crate) fn amount(price: &Value) -> String {
     let text = price.as_str().map_or_else(|| price.to_string(), |text| text.trim().to_owned());
     plain_decimal(&text).map_or(text, |(_, digits)| digits)

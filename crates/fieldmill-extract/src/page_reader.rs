@@ -23,7 +23,7 @@ const BLOCK_TITLES: &str = "accessdenied justamoment attentionrequired attention
 /// One declared item takes no more than this of a prompt. The page's text has what a longer one repeats.
 const MAX_ITEM_PROMPT_BYTES: usize = 20_000;
 
-/// It blocks for as long as the page takes to parse and search.
+/// Reads a page. This blocks for as long as the page takes to parse and search.
 pub fn read_page(mut page: Page, extractor: &Extractor, options: &PageOptions) -> Result<Reading<'static>, Failure> {
     let refuse = |problem: String| Failure::new(ErrorTag::InputValidationError, problem);
     if let Some(selector) = &options.selector {
@@ -164,7 +164,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Without what only machines need, and without the long texts that the page shows anyway.
+/// Copies a value without what only machines need, and without the long texts that the page shows anyway.
 fn compact(value: &Value) -> Value {
     match value {
         Value::Object(members) => {

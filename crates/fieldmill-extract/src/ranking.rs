@@ -99,7 +99,7 @@ fn join(passages: &[Passage<'_>]) -> String {
     blocks.join("\n\n")
 }
 
-/// Lower-case words; in scripts without spaces, single characters and their pairs.
+/// Splits a text into lower-case words, or in scripts without spaces into single characters and their pairs.
 fn terms(text: &str) -> Vec<String> {
     let lower = text.to_lowercase();
     let chars: Vec<char> = if is_nfc(&lower) { lower.chars().collect() } else { lower.nfc().collect() };

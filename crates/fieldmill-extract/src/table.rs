@@ -16,10 +16,10 @@ fn rows(table: Node<'_>) -> impl Iterator<Item = Node<'_>> {
     table.children().filter(|part| !part.is("tfoot")).flat_map(Node::children).filter(|row| row.is("tr"))
 }
 
-/// Knows the rows in which a cell's place among its siblings is not its column.
+/// A cache of the rows in which a cell's position among its siblings is not its column.
 #[derive(Default)]
 pub(crate) struct Grids {
-    /// By the index of each table section that has been asked about.
+    /// The shifted rows, keyed by the index of each table section that has been asked about.
     shifted_rows: RefCell<HashMap<usize, HashSet<usize>>>,
 }
 
@@ -31,7 +31,7 @@ impl Grids {
         let Some(section) = row.parent().filter(|_| row.is("tr") && counts) else { return false };
         let shifted = || {
             let lines = lay_out(section.children().filter(|row| row.is("tr")));
-            // For each column, whether a cell starts there.
+            // This says for each column whether a cell starts there.
             let starts = |(_, cells): &GridRow<'_>| {
                 let indexes: Vec<_> = cells.iter().map(|cell| cell.map(|cell| cell.index)).collect();
                 indexes.windows(2).map(|pair| pair[0] != pair[1]).collect::<Vec<_>>()

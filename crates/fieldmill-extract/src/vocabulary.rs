@@ -25,7 +25,7 @@ pub(crate) enum Meaning {
     Body,
     Phone,
     Email,
-    /// It is looked up, and needs no handling of its own.
+    /// The field is looked up, and needs no handling of its own.
     Plain,
 }
 
@@ -148,7 +148,7 @@ const FILLER: &str = "the a an of in on at as for to its it is was this that wit
     minutes mins hours seconds";
 const UNIVERSAL: [Meaning; 4] = [Meaning::Title, Meaning::Description, Meaning::Url, Meaning::Image];
 
-/// Only the letters and digits, in lower case.
+/// Reduces a text to its letters and digits, in lower case.
 pub(crate) fn squash(text: &str) -> String {
     if text.is_ascii() {
         return text.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect();
@@ -164,7 +164,8 @@ fn concept_named(name: &str) -> Option<&'static Concept> {
     BY_NAME.get(name).or_else(|| BY_NAME.get(name.strip_suffix('s')?)).copied()
 }
 
-/// `shipping_price` is not a price: all but one name must be filler, or be among the `hints`.
+/// Finds the concept that a phrase names. All but one of its names must be filler or be among the `hints`, so
+/// `shipping_price` is not a price.
 pub(crate) fn concept_of(phrase: &str, hints: &[String]) -> Option<&'static Concept> {
     let words = name_words(phrase);
     concept_named(&words.concat()).or_else(|| concept_named(&telling(&words, hints).collect::<String>()))
@@ -183,9 +184,9 @@ pub(crate) struct Wanted<'a> {
     pub name: &'a str,
     pub shape: &'a Shape,
     pub concept: Option<&'static Concept>,
-    /// Its name squashed, the same without filler, and its description likewise.
+    /// The name, the name without filler, and the description without filler, as lower-case letters and digits.
     pub labels: Vec<String>,
-    /// A record of this name only gathers fields of the page's subject.
+    /// Whether a record of this name only gathers fields of the page's subject.
     pub is_grouping: bool,
 }
 
@@ -222,12 +223,12 @@ impl<'a> Wanted<'a> {
         name.iter().skip(1).last().into_iter().chain(described).cloned().collect()
     }
 
-    /// The one that it asks for.
+    /// Returns the currency that the field asks for.
     pub fn currency(&self) -> Option<CurrencyMark> {
         self.unit_words().iter().find_map(|word| match word.as_str() {
             "dollars" => CurrencyMark::of("$"),
             "euros" => CurrencyMark::of("€"),
-            // Lower case hides whether these are codes.
+            // In lower case, these words cannot be told from currency codes.
             "all" | "top" | "cup" | "try" | "pen" | "gel" => None,
             code => CurrencyMark::of(&code.to_uppercase()).filter(|_| code.len() == 3),
         })
@@ -237,7 +238,7 @@ impl<'a> Wanted<'a> {
         UNIVERSAL.contains(&self.meaning())
     }
 
-    /// Where an item may hold it, the best first.
+    /// Yields the paths at which an item may hold the field, the best first.
     pub fn paths(&self) -> impl Iterator<Item = &str> {
         let usual = self.concept.into_iter().flat_map(|concept| concept.properties.split_whitespace());
         let (own, described) = self.labels.split_at(self.labels.len().min(1));
@@ -248,7 +249,7 @@ impl<'a> Wanted<'a> {
         first.iter().map(String::as_str).chain(usual).chain(last.iter().chain(described).map(String::as_str))
     }
 
-    /// Any name for the field holds one of these.
+    /// Yields word stems, one of which any name for the field contains.
     pub fn stems(&self) -> impl Iterator<Item = &str> {
         let usual = self.concept.into_iter().flat_map(|concept| concept.names.split_whitespace());
         self.labels.iter().map(|label| label.strip_suffix('s').unwrap_or(label)).chain(usual)

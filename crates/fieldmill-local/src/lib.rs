@@ -89,7 +89,7 @@ impl LocalModel {
         if prompt.len() > limit {
             return Err(LocalError::TooLong { tokens: prompt.len(), limit });
         }
-        // Left free, a small model fills its whole reply with white space.
+        // Unless white space is fixed, a small model fills its whole reply with it.
         schema["x-guidance"] =
             json!({"whitespace_flexible": false, "item_separator": ", ", "key_separator": ": ", "lenient": true});
         let mut matcher = Matcher::new(self.grammars.create_parser(TopLevelGrammar::from_json_schema(schema)));
@@ -122,7 +122,7 @@ impl LocalModel {
     }
 }
 
-/// ChatML. A zero-width space keeps a marker inside a document from being read as one.
+/// Writes the turns as ChatML. A zero-width space keeps a marker inside a document from being read as one.
 fn chat_markup(turns: &[Turn]) -> String {
     let turn = |Turn { role, content }: &Turn| {
         format!("<|im_start|>{role}\n{}<|im_end|>\n", content.replace("<|", "<\u{200b}|"))

@@ -13,7 +13,7 @@ use crate::client::{Connection, error_in, exchange, redact};
 use crate::{Bill, CallError, Client, Fault, ProviderKind};
 
 const MAX_RESULTS_BYTES: usize = 512 * 1024 * 1024;
-/// Allows for the provider's clock when looking for a batch by its age.
+/// This margin allows for the provider's clock when looking for a batch by its age.
 const CLOCK_SKEW_SECONDS: i64 = 600;
 const TAG_KEY: &str = "fieldmill_order";
 
@@ -27,7 +27,8 @@ pub struct BatchReply {
 #[derive(Debug)]
 pub enum BatchProgress {
     Running,
-    /// By each request's id. Requests that expired or were cancelled are left out, and were not billed.
+    /// The batch has ended, with a reply for each request's id. Requests that expired or were cancelled are left out,
+    /// and were not billed.
     Ended(Vec<(String, BatchReply)>),
     /// The provider would not run it.
     Failed(Fault),
@@ -45,7 +46,7 @@ pub struct ProviderBatches<'a> {
 type Outcome<T> = Result<T, CallError>;
 
 impl Client {
-    /// `None` for the embedded model.
+    /// Returns the provider's batch API, or `None` for the embedded model.
     pub fn batches(&self) -> Option<ProviderBatches<'_>> {
         match &self.connection {
             Connection::Http { http, url, .. } => {
@@ -70,7 +71,7 @@ fn text(value: &Value) -> Outcome<String> {
 }
 
 impl ProviderBatches<'_> {
-    /// An address beside that of direct calls.
+    /// Builds a batch API URL from the URL of direct calls.
     fn url<'p>(&self, path: impl IntoIterator<Item = &'p str>) -> Url {
         let mut url = self.call_url.clone();
         if let Ok(mut steps) = url.path_segments_mut() {
@@ -121,7 +122,8 @@ impl ProviderBatches<'_> {
         serde_json::Deserializer::from_slice(&bytes).into_iter().collect::<Result<_, _>>().map_err(unexpected)
     }
 
-    /// Gives the provider's id. After an error whose bill is unknown, the batch may exist all the same.
+    /// Creates a batch and returns the provider's id for it. After an error whose bill is unknown, the batch may exist
+    /// all the same.
     pub async fn create(&self, tag: &str, requests: &[(String, Vec<u8>)]) -> Outcome<String> {
         let each = |open: fn(&str) -> String, separator: &str| {
             let request = |(id, body): &(String, Vec<u8>)| [open(id).as_bytes(), body, b"}"].concat();
@@ -149,7 +151,7 @@ impl ProviderBatches<'_> {
                 let form = Form::new()
                     .text("purpose", "batch")
                     .part("file", Part::bytes(lines).file_name(format!("{tag}.jsonl")));
-                // A file alone buys nothing.
+                // Uploading the file costs nothing, so a failure here is free.
                 let file = self.json(self.http.post(self.url(["files"])).multipart(form)).await;
                 let file = file.map_err(|error| CallError { bill: Bill::Free, ..error })?;
                 let batch = json!({"input_file_id": file["id"], "endpoint": "/v1/chat/completions", "completion_window": "24h", "metadata": {TAG_KEY: tag}});
@@ -287,7 +289,7 @@ fn anthropic_status(error: &Value) -> u16 {
     }
 }
 
-/// `None` for a request that was cancelled.
+/// Maps a gRPC error code to an HTTP status. Returns `None` for a request that was cancelled.
 fn grpc_status(error: &Value) -> Option<u16> {
     match error["code"].as_u64().unwrap_or(2) {
         1 => None,

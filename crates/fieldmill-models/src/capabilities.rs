@@ -7,9 +7,9 @@ use crate::{Model, ProviderKind, Request};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Capabilities {
-    /// Negative for a model that takes none.
+    /// The highest temperature that the model accepts. It is negative for a model that takes none.
     highest_temperature: f64,
-    /// One bit for each effort.
+    /// The reasoning efforts that were refused, with one bit for each.
     refused_efforts: u8,
     highest_output_tokens: u32,
     /// Thinking is asked for in tokens, not as an effort.
@@ -19,7 +19,7 @@ pub(crate) struct Capabilities {
     pub completion_tokens: bool,
 }
 
-/// What a request went out with.
+/// The parameters that a request was sent with.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Sent {
     capabilities: Capabilities,

@@ -41,11 +41,11 @@ pub struct Provider {
     pub timeout: Duration,
     pub structured_output: StructuredOutput,
     pub counts_output_cap: bool,
-    /// The vendor's own service, not a compatible server.
+    /// Whether this is the vendor's own service, and not a compatible server.
     pub is_hosted: bool,
 }
 
-/// What a model may be asked by the whole fleet.
+/// The limits on a model's use by the whole fleet.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Limits {
     pub requests_per_minute: Option<NonZeroU64>,
@@ -72,7 +72,7 @@ pub struct Model {
 #[derive(Debug)]
 pub struct Catalog {
     providers: BTreeMap<String, Arc<Provider>>,
-    /// The user's before the built-in ones, each with its provider and name filled in.
+    /// The user's entries and then the built-in ones, each with its provider and name filled in.
     entries: Vec<ModelEntry>,
 }
 
@@ -256,7 +256,7 @@ impl Provider {
 }
 
 impl Model {
-    /// `provider:name`, which is what limits are counted under.
+    /// Returns `provider:name`, the key that limits are counted under.
     pub fn key(&self) -> String {
         format!("{}:{}", self.provider.name, self.name)
     }

@@ -46,7 +46,7 @@ pub enum ClientError {
 pub struct Client {
     pub(crate) model: Model,
     pub(crate) connection: Connection,
-    /// What the provider's refusals have shown that it takes.
+    /// The parameters that the provider accepts, as learned from its refusals.
     capabilities: Mutex<Capabilities>,
 }
 
@@ -115,7 +115,7 @@ impl Client {
         let (&Request { cache, tier, .. }, sent) = (request, capabilities.sent(request));
         let max_output_tokens = sent.max_output_tokens;
         let (text_bytes, count, weight) = measure(request, &body);
-        // No tokenizer makes more than one token of a byte.
+        // No tokenizer makes more than one token per byte.
         let most_input = (text_bytes + count * SCAN_TOKENS.1) as u64 + HIDDEN_INPUT_TOKENS;
         let bound = self.model.prices.map(|prices| prices.bound(most_input, max_output_tokens.into(), cache));
         // A flex call may be served, and billed, as a standard one.

@@ -9,13 +9,13 @@ use serde_json::value::RawValue;
 #[derive(Debug)]
 pub struct Request<'a> {
     pub prompt: &'a Prompt<'a>,
-    /// For native structured output.
+    /// The schema for native structured output.
     pub schema: Option<&'a RawValue>,
     pub max_output_tokens: u32,
     pub reasoning: Option<Effort>,
     pub temperature: Option<f64>,
     pub cache: CacheRetention,
-    /// The same for calls that share a prefix, so that they reach the same cache.
+    /// Calls that share a prefix have the same key, so that they reach the same cache.
     pub cache_key: &'a str,
     pub tier: Tier,
 }
@@ -24,7 +24,7 @@ pub struct Request<'a> {
 #[derive(Debug)]
 pub struct Encoded {
     pub body: Vec<u8>,
-    /// The bytes of text that take as many tokens: a scan counts as a page, not by its size.
+    /// The request's size as the bytes of text that take as many tokens. A scan counts as a page, not by its size.
     pub weight: usize,
     pub max_output_tokens: u32,
     /// The most that the call can cost; zero for a model without prices.

@@ -16,7 +16,7 @@ pub(crate) struct Embedded {
     loaded: OnceCell<Result<Arc<LocalModel>, String>>,
 }
 
-/// It is handed the same body as an OpenAI-compatible server.
+/// The embedded model is handed the same request body as an OpenAI-compatible server.
 #[derive(Deserialize)]
 struct Body {
     messages: Vec<Turn>,

@@ -42,7 +42,8 @@ pub enum ProviderKind {
 #[serde(rename_all = "lowercase")]
 pub enum StructuredOutput {
     Native,
-    /// Enforced by the server and also shown in the prompt, since self-hosted servers never show it to the model.
+    /// The schema is enforced by the server and also shown in the prompt, since self-hosted servers never show it to
+    /// the model.
     Both,
     Prompt,
 }
@@ -54,9 +55,9 @@ pub struct ProviderEntry {
     pub base_url: Option<String>,
     /// The environment variable that holds the key.
     pub api_key_env: Option<String>,
-    /// Azure only: use the per-deployment route of this API version.
+    /// On Azure only, this selects the per-deployment route of this API version.
     pub api_version: Option<String>,
-    /// For a whole call, reply included.
+    /// The timeout for a whole call, including the reply.
     pub timeout_seconds: Option<NonZeroU64>,
     pub structured_output: Option<StructuredOutput>,
     /// Whether the provider counts a call's output cap, used or not, against its token limit.
@@ -90,7 +91,7 @@ pub struct ModelEntry {
     pub cache_write_price: Option<f64>,
     pub long_input: Option<LongInput>,
     pub max_output_tokens: Option<NonZeroU32>,
-    /// For servers that cut a long prompt short instead of refusing it.
+    /// The model's context size. Set it for servers that cut a long prompt short instead of refusing it.
     pub context_tokens: Option<NonZeroU64>,
     pub takes_temperature: Option<bool>,
     /// Whether it reads images and scans.
@@ -101,7 +102,7 @@ pub struct ModelEntry {
 }
 
 impl ModelEntry {
-    /// This entry, with what it leaves open about the model itself taken from `other`.
+    /// Returns this entry, with the model settings that it leaves unset taken from `other`.
     pub(crate) fn or(self, other: &Self) -> Self {
         // Prices go together: a discount for cached tokens makes no sense beside someone else's base price.
         let priced = if self.input_price.is_some() { &self } else { other };

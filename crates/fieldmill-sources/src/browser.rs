@@ -17,7 +17,7 @@ use crate::{BrowserSettings, Bytes, SourceError};
 const TAB_TIME: Duration = Duration::from_secs(30);
 const RENDERS_AT_ONCE: usize = 4;
 const MAX_OUTLINE_BYTES: usize = 50_000;
-/// The element that a job is scoped to carries this while the page is copied.
+/// The element that a job is scoped to carries this attribute while the page is copied.
 const SCOPE_MARK: &str = "data-fieldmill-scope";
 const COPY: &str = "function (mark) {
     const element = mark && (this.nodeType === 1 ? this : this.parentElement ?? this.documentElement);
@@ -42,7 +42,7 @@ pub struct Tab {
     pub url: String,
 }
 
-/// One connection, and once attached one tab's session on it.
+/// One DevTools connection and, once it is attached, one tab's session on it.
 pub(crate) struct DevTools {
     socket: WebSocketStream<MaybeTlsStream<TcpStream>>,
     session: Option<Value>,
@@ -185,7 +185,7 @@ impl DevTools {
         self.call("DOM.enable", json!({})).await.map(drop)
     }
 
-    /// Differs for each page that the tab loads, since nodes' numbers come again.
+    /// Returns a mark that differs for each page that the tab loads, since node numbers are reused.
     async fn load_mark(&mut self) -> Result<String, SourceError> {
         let frames = self.call("Page.getFrameTree", json!({})).await?;
         let load = frames["frameTree"]["frame"]["loaderId"].to_string();
@@ -220,7 +220,7 @@ struct DomNode {
     node_name: String,
     local_name: String,
     node_value: String,
-    /// Names and values in turn.
+    /// The attributes as alternating names and values.
     attributes: Vec<String>,
 }
 

@@ -8,7 +8,7 @@ use fieldmill_core::{ErrorTag, Failure};
 pub enum SourceError {
     #[error("{}", .0.message)]
     Failed(#[from] Failure),
-    /// It may work later. A web page is tried for a while, and a store or a browser for as long as it takes.
+    /// The source may work later. A web page is retried for a while, and a store or a browser for as long as it takes.
     #[error("{cause}")]
     Unreachable { cause: String, retry_after: Option<Duration>, timeout: Option<Duration> },
 }

@@ -36,7 +36,7 @@ pub(crate) struct Fetcher {
     proxy: Option<Proxy>,
     headers: HeaderMap,
     host_headers: HashMap<String, HeaderMap>,
-    /// Made on first use, since that reads the system's certificates.
+    /// The client is made on first use, since making it reads the system's certificates.
     client: OnceLock<Result<Client, String>>,
     sites: Mutex<HashMap<url::Origin, Arc<Site>>>,
     shared_pace: Option<Arc<dyn SharedPace>>,
@@ -44,7 +44,7 @@ pub(crate) struct Fetcher {
 
 #[derive(Default)]
 struct Site {
-    /// When it was read; a site without one has no rules.
+    /// The site's robots.txt and when it was read. A site without one has no rules.
     robots: tokio::sync::Mutex<Option<(Instant, Option<Robot>)>>,
     next_request: Mutex<Option<Instant>>,
     line: tokio::sync::Mutex<()>,

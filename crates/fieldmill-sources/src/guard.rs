@@ -11,7 +11,7 @@ use url::{Host, Url};
 #[error("{0} is at a private address; to allow that, add it to `fetch.private_hosts`")]
 pub(crate) struct PrivateAddress(String);
 
-/// As the HTTP client's resolver it checks the very addresses that are then dialled.
+/// The guard is the HTTP client's resolver, so it checks the very addresses that are then dialled.
 #[derive(Clone)]
 pub(crate) struct Guard(Arc<[String]>);
 
@@ -23,7 +23,7 @@ fn is_public(address: IpAddr) -> bool {
             [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
                 is_public(Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)).into())
             }
-            // Teredo hides one.
+            // A Teredo address hides an IPv4 address.
             [0x2001, 0, ..] => false,
             [first, ..] => first >> 13 == 1 && Ipv6Network::from(address).is_global(),
         },
@@ -40,7 +40,7 @@ impl Guard {
         if is_allowed || addresses.into_iter().all(is_public) { Ok(()) } else { Err(PrivateAddress(host.to_owned())) }
     }
 
-    /// An address in numbers is never looked up, so it is checked here.
+    /// A literal IP address never reaches the resolver, so it is checked here.
     pub fn check_literal(&self, url: &Url) -> Result<(), PrivateAddress> {
         let address = match url.host() {
             Some(Host::Ipv4(address)) => Some(address.into()),
@@ -50,7 +50,7 @@ impl Guard {
         self.check(url.host_str().unwrap_or_default(), address)
     }
 
-    /// Behind a proxy, which looks names up for itself.
+    /// Checks a host name when requests go through a proxy, which resolves names for itself.
     pub async fn check_name(&self, host: &str) -> Result<(), PrivateAddress> {
         let addresses = tokio::net::lookup_host((host, 0)).await.into_iter().flatten();
         self.check(host, addresses.map(|address| address.ip()))

@@ -32,7 +32,7 @@ const INLINE_BYTES: usize = 4096;
 
 /// A job's document, once it has been got.
 pub enum Content<'a> {
-    /// It is parsed by [`Sources::with_page`], on the thread that then searches it.
+    /// A web page. It is parsed by [`Sources::with_page`], on the thread that then searches it.
     Page(Html),
     Parsed(ParsedDocument<'a>),
 }
@@ -47,7 +47,7 @@ pub struct Sources {
     pub browser: Browser,
     pub stores: Stores,
     parsers: Parsers,
-    /// Parsing is bound by the processor, and each parse holds a whole document several times over.
+    /// This limits concurrent parses. Parsing is CPU-bound, and each parse holds a whole document several times over.
     parsing_places: Arc<Semaphore>,
 }
 
@@ -59,7 +59,7 @@ impl Sources {
             browser: Browser::new(&settings.browser),
             stores: Stores::new(&settings.store)?,
             parsers: Parsers::new(&settings.documents),
-            // One more than there are cores, so that slow documents never hold every place.
+            // There is one more permit than there are cores, so that slow documents never hold every permit.
             parsing_places: Arc::new(Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from) + 1)),
         })
     }
@@ -125,7 +125,7 @@ impl Sources {
         if is_quick {
             return parse_and_work();
         }
-        // The place goes with the thread, which runs on even if this job is taken away.
+        // The permit moves to the thread, which runs on even if this job is cancelled.
         let place = self.parsing_places.clone().acquire_owned().await;
         parser::on_thread(move || {
             let _place = place;

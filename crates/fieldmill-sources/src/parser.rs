@@ -41,7 +41,7 @@ pub(crate) struct Parsers {
     idle: Mutex<Vec<Process>>,
 }
 
-/// It is killed when it is dropped.
+/// A parser process, which is killed when it is dropped.
 struct Process {
     child: Child,
     handled_bytes: usize,
@@ -98,7 +98,7 @@ impl Parsers {
             .env_clear()
             // The allocator would claim a gigabyte ahead, which counts against the limit.
             .env("MIMALLOC_ARENA_RESERVE", "32MiB")
-            // A Ctrl-C for the worker lets its jobs finish.
+            // The parser has its own process group, so that a Ctrl-C for the worker lets its jobs finish.
             .process_group(0)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -127,7 +127,7 @@ impl Process {
     }
 }
 
-/// The other side: limits this process, and parses the files on its standard input until that ends.
+/// Runs in the parser process: sets its limits, and parses the files on its standard input until that ends.
 pub fn parse_standard_input(arguments: &[String]) -> io::Result<()> {
     let number = |index: usize| {
         arguments.get(index).and_then(|text| text.parse::<u64>().ok()).ok_or(io::ErrorKind::InvalidInput)

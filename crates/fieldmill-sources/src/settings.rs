@@ -19,12 +19,12 @@ pub struct SourceSettings {
 #[serde(default, deny_unknown_fields)]
 pub struct FetchSettings {
     pub user_agent: String,
-    /// Sent to every host that a job names.
+    /// The headers that are sent to every host that a job names.
     pub headers: BTreeMap<String, String>,
-    /// Sent only to the host of that name.
+    /// The headers that are sent only to one host, keyed by its name.
     pub host_headers: BTreeMap<String, BTreeMap<String, String>>,
     pub proxy: Option<String>,
-    /// To each host, from the whole fleet.
+    /// The rate limit for each host, shared by the whole fleet.
     pub requests_per_minute: NonZeroU64,
     pub timeout_seconds: NonZeroU32,
     /// How long a page that answers 429 or 5xx, or not at all, is tried.
@@ -55,7 +55,7 @@ impl Default for FetchSettings {
 pub struct BrowserSettings {
     /// A Chromium's debugging address, such as `http://127.0.0.1:9222`.
     pub url: Option<String>,
-    /// Whether jobs may have it load their `url`.
+    /// Whether jobs may have the browser load their `url`.
     pub render: bool,
 }
 

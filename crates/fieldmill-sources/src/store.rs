@@ -19,7 +19,7 @@ use crate::{SourceError, StoreSettings};
 
 #[derive(Clone, PartialEq)]
 struct Address {
-    /// `None` for this machine's files.
+    /// The S3 bucket, or `None` for this machine's files.
     bucket: Option<String>,
     path: Path,
 }
@@ -32,7 +32,7 @@ pub struct Stores {
 }
 
 impl Address {
-    /// A file's address is where its links lead, so that none leads out of a location.
+    /// Parses an address. A file's symbolic links are resolved, so that none leads out of a location.
     fn parse(text: &str) -> Result<Self, SourceError> {
         let invalid =
             |cause: &dyn std::fmt::Display| SourceError::refused(format_args!("{}: {cause}", excerpt(text, 300)));
@@ -119,7 +119,7 @@ impl Stores {
 
     fn permitted(&self, url: &str) -> Result<Address, SourceError> {
         let locations = || self.locations.iter().filter_map(|location| Address::parse(location).ok());
-        // One answer for all that is outside, so that it tells nothing of what exists there.
+        // Every address outside gets the same error, so that it reveals nothing about what exists there.
         let address = Address::parse(url).ok().filter(|address| locations().any(|location| location.holds(address)));
         address
             .ok_or_else(|| SourceError::refused(format_args!("{} is not inside `store.locations`", excerpt(url, 300))))

@@ -6,7 +6,7 @@ pub(crate) enum Compression {
     Zstd,
 }
 
-/// The name without that ending.
+/// Splits a file name into the name without its compression ending, and that compression.
 pub(crate) fn without_compression(name: &str) -> (&str, Option<Compression>) {
     let (inner, ending) = name.rsplit_once('.').unwrap_or_default();
     match ending.to_lowercase().as_str() {

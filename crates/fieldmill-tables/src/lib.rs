@@ -1,4 +1,4 @@
-//! Rows in, files out.
+//! Reading jobs from tables and other inputs, and writing results to files.
 
 mod compression;
 mod export;

@@ -1,4 +1,4 @@
-//! Bytes to text.
+//! Decoding bytes as text.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
@@ -9,7 +9,8 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::FileError;
 
-/// Text in `encoding`, or with a byte-order mark, as UTF-8 without one. Other bytes pass through for [`as_text`] to refuse.
+/// Decodes text in `encoding`, or with a byte-order mark, to UTF-8 without one. Other bytes pass through for
+/// [`as_text`] to refuse.
 pub(crate) fn decoded(bytes: impl Read, encoding: Option<&'static Encoding>) -> impl BufRead {
     let mut builder = DecodeReaderBytesBuilder::new();
     builder.encoding(encoding.filter(|encoding| *encoding != encoding_rs::UTF_8)).bom_override(true);

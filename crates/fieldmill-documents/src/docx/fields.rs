@@ -9,13 +9,13 @@ use crate::symbols::checkbox;
 pub(super) struct Field {
     /// The byte of the story's text at which the field's result starts.
     pub start: usize,
-    /// Such as `HYPERLINK "https://example.com"`.
+    /// The field's code, such as `HYPERLINK "https://example.com"`.
     pub instruction: String,
     is_checkbox: bool,
     is_ticked: Option<bool>,
     entries: Vec<String>,
     chosen: Option<usize>,
-    /// For a checkbox or a dropdown that nobody has touched.
+    /// The state of a checkbox or a dropdown that nobody has touched.
     default: usize,
 }
 
@@ -43,7 +43,7 @@ impl Field {
             return entry.clone();
         }
         let arguments = self.instruction.trim().strip_prefix("HYPERLINK").map(str::trim_start);
-        // One that starts with a switch leads to a place in the document itself.
+        // A link whose arguments start with a switch leads to a place in the document itself.
         let address = arguments.filter(|arguments| !arguments.starts_with('\\')).and_then(|arguments| {
             arguments.strip_prefix('"').map_or(arguments.split(' ').next(), |quoted| quoted.split('"').next())
         });

@@ -23,7 +23,7 @@ struct Package<'a> {
 }
 
 impl Package<'_> {
-    /// A part that the file lacks is empty.
+    /// Reads a part's XML. A part that the file lacks is read as empty.
     fn xml(&mut self, reader: &mut Reader, name: &str) -> Result<String, Failure> {
         if self.archive.index_for_name(name).is_none() {
             return Ok(String::new());
@@ -31,7 +31,7 @@ impl Package<'_> {
         Ok(encoding_rs::UTF_8.decode(&archive::member(reader, &mut self.archive, name)?).0.into_owned())
     }
 
-    /// By their ids. The file's own are those of the part with no name.
+    /// Reads a part's relationships, keyed by id. An empty `part` gives those of the file itself.
     fn relationships(&mut self, reader: &mut Reader, part: &str) -> Result<HashMap<String, Relationship>, Failure> {
         let (folder, name) = part.split_at(part.rfind('/').map_or(0, |slash| slash + 1));
         let mut relationships = HashMap::new();

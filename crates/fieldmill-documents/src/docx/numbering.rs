@@ -37,7 +37,7 @@ impl ListPlace {
 struct Level {
     start: u64,
     format: String,
-    /// Such as `%1.%2`, where `%1` is the count of the first level.
+    /// The label's pattern, such as `%1.%2`, where `%1` is the count of the first level.
     pattern: String,
     /// All of the pattern's counts are in plain digits.
     is_legal: bool,
@@ -49,7 +49,7 @@ struct Level {
 struct List {
     definition: String,
     own_levels: HashMap<usize, Level>,
-    /// Each is taken when its level is first used.
+    /// The count at which each level restarts. An entry is removed when its level is first used.
     restarts: HashMap<usize, u64>,
 }
 
@@ -146,7 +146,7 @@ impl Numbering {
     }
 }
 
-/// A format that is not named here, such as Chinese numerals, is given in digits.
+/// Writes `count` in a numbering format. An unsupported format, such as Chinese numerals, falls back to digits.
 fn spelt(count: u64, format: &str) -> String {
     // After z, Word goes on with aa and bb.
     let letters = |first: u8| {

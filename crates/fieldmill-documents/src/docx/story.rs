@@ -77,7 +77,7 @@ pub(super) struct Story<'a> {
     list_place: ListPlace,
     tables: Vec<Table>,
     fields: Vec<Field>,
-    /// Of merged cells that have been written again.
+    /// How many bytes have been written to repeat merged cells.
     repeated_bytes: usize,
 }
 

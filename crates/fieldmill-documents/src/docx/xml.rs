@@ -5,7 +5,8 @@ use fieldmill_core::Failure;
 use quick_xml::escape::unescape;
 use quick_xml::events::{BytesStart, Event};
 
-/// These hold an older form of what has just been given, text that has moved elsewhere, tab stops, and earlier looks.
+/// These elements are skipped. They hold an older form of the preceding content, text that has moved elsewhere, tab
+/// stops, and earlier formatting.
 const PASSED_OVER: [&str; 7] = ["Fallback", "moveFrom", "tabs", "rPrChange", "pPrChange", "tcPrChange", "trPrChange"];
 
 /// Names are without their prefixes. An empty element is opened and closed like any other.
@@ -35,7 +36,7 @@ pub(super) fn walk(xml: &str, mut visit: impl FnMut(Tag<'_>)) -> Result<(), quic
     }
 }
 
-/// Empty if the tag lacks it.
+/// Returns the attribute's value, or an empty string if the tag lacks it.
 pub(super) fn attribute(tag: &BytesStart<'_>, name: &str) -> String {
     let found = tag.attributes().flatten().find(|attribute| attribute.key.local_name().as_ref() == name);
     found.and_then(|attribute| Some(unescape(&attribute.value).ok()?.into_owned())).unwrap_or_default()

@@ -8,11 +8,11 @@ const MAX_COLUMNS: usize = 1000;
 /// A row, and the cell in each of its columns.
 pub type GridRow<'a> = (Node<'a>, Vec<Option<Node<'a>>>);
 
-/// Each row with one cell for each column: a cell that spans several stands in all of them.
-/// A short row may have no cell in a column before one that a cell from above reaches into.
+/// Lays each row out with one cell for each column, so a cell that spans several appears in all of them. A short row
+/// may have no cell in a column before one that a cell from above reaches into.
 pub fn lay_out<'a>(rows: impl Iterator<Item = Node<'a>>) -> Vec<GridRow<'a>> {
     let span = |cell: Node<'_>, name| cell.attr(name).and_then(|span| span.trim().parse::<usize>().ok()).unwrap_or(1);
-    // For each column: the cell from a row above that reaches down into it, and for how many more rows.
+    // Each column's entry is the cell from a row above that reaches down into it, and for how many more rows it does.
     let mut hanging: Vec<Option<(Node<'_>, usize)>> = Vec::new();
     let mut lines = Vec::new();
     let mut section = None;

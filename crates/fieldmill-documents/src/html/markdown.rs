@@ -9,12 +9,12 @@ use super::page::{Node, Page, is_block};
 use super::price::{is_price, price_text};
 use super::roles::{image_in, is_hidden, link_in};
 
-/// Counting an item's place takes a walk along its list.
+/// The items of a longer list are not numbered, because finding an item's number takes a walk along its list.
 const MAX_NUMBERED_BYTES: usize = 50_000;
 
 #[derive(Clone, Copy)]
 pub struct Style {
-    /// In bytes. Of a longer one, only the text is kept.
+    /// The longest link address that is written, in bytes. A longer link keeps only its text.
     pub longest_link: usize,
     pub has_images: bool,
 }
@@ -28,14 +28,15 @@ impl Style {
 struct Writer {
     style: Style,
     out: String,
-    /// Inside a heading, a link, a list item's start or a table's cell, where a block may not start a new line.
+    /// This is above zero inside a heading, a link, a list item's start or a table's cell, where a block may not start
+    /// a new line.
     inline_depth: u32,
     /// Where the marker of the latest list item ends.
     marker_end: usize,
     is_in_older_mail: bool,
 }
 
-/// For mail, where a longer link only tracks the reader.
+/// Converts a whole HTML mail to Markdown. Long link addresses are dropped, since in mail they only track the reader.
 pub(crate) fn whole_page_markdown(html: &str) -> Result<String, Failure> {
     let page = Page::parse(html, None)?;
     Ok(markdown(&[page.root()], Style { longest_link: 200, has_images: false }))
@@ -250,7 +251,7 @@ impl Writer {
         }
     }
 
-    /// A cell that spans several columns stands in the first.
+    /// Writes a table row. A cell that spans several columns is written in the first.
     fn row(&mut self, cells: &[Option<Node<'_>>]) {
         self.separate("\n");
         for spanned in cells.chunk_by(|one, next| one.map(|cell| cell.index) == next.map(|cell| cell.index)) {
@@ -272,7 +273,7 @@ fn is_quote(node: Node<'_>) -> bool {
     node.is("blockquote") || (node.is("div") && node.attr("class").is_some_and(|class| class.contains("yahoo_quoted")))
 }
 
-/// False where a table only lays the page out.
+/// Returns false for a row of a table that only lays the page out.
 fn is_plain_row(row: Node<'_>) -> bool {
     row.text_range().len() < 3000 && row.find("table").next().is_none()
 }

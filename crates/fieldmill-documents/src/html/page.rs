@@ -12,10 +12,10 @@ use url::Url;
 use super::parser::{self, AttributeSet, Attributes, Content, Tree};
 
 pub struct Page {
-    /// In document order. The first stands for the document itself.
+    /// The elements in document order. The first stands for the document itself.
     elements: Vec<Element>,
     attributes: Attributes,
-    /// With runs of white space as one space, and a line break between blocks.
+    /// The page's text, with each run of white space as one space and a line break between blocks.
     pub text: String,
     /// The text of each block of JSON-LD, by its element.
     code: HashMap<usize, String>,
@@ -159,7 +159,7 @@ impl Page {
         Node { page: self, index: 0 }
     }
 
-    /// An absolute address; a relative one stays as it is if the page's own is unknown.
+    /// Makes a link absolute. A relative link stays as it is if the page's own address is unknown.
     pub fn resolve(&self, link: &str) -> Option<String> {
         let link = Some(link.trim()).filter(|link| !link.is_empty() && !link.starts_with('#'))?;
         match Url::options().base_url(self.base.as_ref()).parse(link) {
@@ -227,7 +227,7 @@ impl<'a> Node<'a> {
         self.element().text.clone()
     }
 
-    /// It may hold line breaks.
+    /// Returns the element's text, which may hold line breaks.
     pub fn text(self) -> &'a str {
         self.page.text[self.text_range()].trim()
     }
@@ -240,7 +240,7 @@ impl<'a> Node<'a> {
         (self.index > 0).then(|| self.at(self.element().parent))
     }
 
-    /// Itself, then its ancestors.
+    /// Yields this element and then its ancestors.
     pub fn lineage(self) -> impl Iterator<Item = Self> {
         std::iter::successors(Some(self), |node| node.parent())
     }
@@ -254,7 +254,7 @@ impl<'a> Node<'a> {
         (self.element().end < self.parent()?.element().end).then(|| self.at(self.element().end))
     }
 
-    /// Itself, then all inside it.
+    /// Yields this element and then all its descendants.
     pub fn all(self) -> impl DoubleEndedIterator<Item = Self> + Clone {
         (self.index..self.element().end).map(move |index| self.at(index))
     }

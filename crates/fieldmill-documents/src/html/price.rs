@@ -9,7 +9,7 @@ use crate::has_any;
 
 const PRICE_WORDS: &str = "price prix preis precio prezzo preco prijs cena cijena pris hinta fiyat";
 
-/// It matches a currency's sign or code.
+/// Matches a currency's sign or code.
 pub static CURRENCY: LazyLock<Regex> = LazyLock::new(|| {
     let codes =
         "USD|EUR|GBP|CHF|JPY|CAD|AUD|NZD|INR|SEK|NOK|DKK|PLN|CZK|HUF|RON|RUB|BRL|MXN|CNY|KRW|TRY|AED|SAR|ZAR|HRK|BGN";
@@ -18,7 +18,7 @@ pub static CURRENCY: LazyLock<Regex> = LazyLock::new(|| {
     ))
     .expect("the pattern is valid")
 });
-/// It matches a text that gives an old price and then the present one.
+/// Matches a text that gives an old price and then the present one.
 pub static WAS_AND_NOW: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^(?i-u:was|de|statt|vorher|antes|avant)[: ][^0-9]{0,6}[0-9][0-9.,]*[^0-9]{1,6}(?i-u:now|por|jetzt|nur|ahora|maintenant):? (.+)$")
         .expect("the pattern is valid")
@@ -63,7 +63,7 @@ pub fn price_text(node: Node<'_>) -> String {
     format!("{}{mark}{rest}{}", &whole[..digits_end], whole[digits_end..].trim_matches(['.', ',', ' ', '\n', '^']))
 }
 
-/// As [`price_text`], without an old price that the same element holds.
+/// Works like [`price_text`], but leaves out an old price that the same element holds.
 pub fn current_price_text(node: Node<'_>) -> String {
     let is_old = |inner: &Node<'_>| inner.is_strike_tag() && has_digit(inner.text());
     let without_old = node.all().skip(1).take(20).find(is_old).map(|old| {

@@ -10,7 +10,7 @@ use super::page::{Node, Page};
 use super::parser::check_time;
 use crate::error::damaged;
 
-/// The error says that `selector` is not CSS.
+/// Returns an error if `selector` is not valid CSS.
 pub fn check_selector(selector: &str) -> Result<(), String> {
     compile(selector).map(drop)
 }
@@ -55,7 +55,7 @@ fn matches(root: Node<'_>, selectors: &[&str], started: Instant) -> Result<HashM
     selectors.iter().map(find).collect()
 }
 
-/// Each copy stands at its original's index.
+/// Copies the children of `node`. Each copy has its original's index in `copies`.
 fn copy_children(node: Node<'_>, copies: &mut Vec<NodeRef<'_>>) {
     let parent = copies[node.index];
     let mut at = node.text_range().start;
@@ -67,7 +67,7 @@ fn copy_children(node: Node<'_>, copies: &mut Vec<NodeRef<'_>>) {
         copy_text(at, child.text_range().start);
         at = child.text_range().end;
         let copy = parent.tree.new_element(child.name());
-        // Setting one looks through those before it, and no real element has this many.
+        // Setting an attribute scans those before it, so their number is capped. No real element has this many.
         for (name, value) in child.attrs().take(256).filter(|(name, _)| !copy.has_attr(name)) {
             copy.set_attr(name, value);
         }

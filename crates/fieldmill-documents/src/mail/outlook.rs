@@ -38,7 +38,7 @@ const NARROW_TEXT: u16 = 0x001e;
 const WIDE_TEXT: u16 = 0x001f;
 const BINARY: u16 = 0x0102;
 
-/// Holds the properties that are numbers, in entries of 16 bytes after a header whose size depends on its place.
+/// This stream holds the numeric properties, in entries of 16 bytes after a header whose size depends on its place.
 const NUMBERS: &str = "__properties_version1.0";
 /// Windows counts time from 1601, in steps of 100 nanoseconds.
 const SECONDS_FROM_1601_TO_1970: i64 = 11_644_473_600;
@@ -63,7 +63,7 @@ fn property_path(folder: &Path, id: u16, kind: u16) -> PathBuf {
 
 struct Message<'f, 'a> {
     file: &'f mut Compound<'a>,
-    /// Of the texts that are not Unicode.
+    /// The encoding of the texts that are not Unicode.
     encoding: Option<&'static Encoding>,
 }
 

@@ -58,7 +58,7 @@ pub(super) fn write_body(
     }
 }
 
-/// Without web addresses, which plain text spells out and HTML hides.
+/// Yields a text's words without web addresses, which plain text spells out and HTML hides.
 fn words(text: &str) -> impl Iterator<Item = String> {
     let pieces = text.split(|c: char| c.is_whitespace() || "()<>[]".contains(c));
     let pieces =

@@ -9,7 +9,7 @@ const PAGE_BYTES: usize = 512;
 /// Where the file says which stream has its tables, and where in that the list of those pages is (MS-DOC 2.5).
 const FLAGS_AT: usize = 0x0a;
 const PAGE_LIST_AT: usize = 0xfa;
-/// Where it says in which pieces its text is stored.
+/// The offset at which the file says in which pieces its text is stored.
 const PIECE_LIST_AT: usize = 0x1a2;
 
 pub(super) fn change(reader: &mut Reader, bytes: &[u8]) -> io::Result<Vec<u8>> {
@@ -70,7 +70,7 @@ fn mark_tabs(text: &mut [u8], mut list: &[u8]) {
     }
 }
 
-/// Gives whether a character of the page is one of a symbol font.
+/// Changes the formatting in one page, and returns whether any of its characters is in a symbol font.
 fn change_page(page: &mut [u8; PAGE_BYTES]) -> bool {
     let mut has_symbols = false;
     let runs = usize::from(page[PAGE_BYTES - 1]);
@@ -116,5 +116,5 @@ fn change_properties(mut properties: &mut [u8]) -> bool {
     is_symbol
 }
 
-/// Stands for a tab. It is one byte in Word's narrow text too.
+/// This character stands for a tab. It is one byte in Word's narrow text too.
 pub(super) const TAB: char = '¦';

@@ -15,7 +15,7 @@ const COMMENTS: &str = "the workbook's comments";
 const MARGINS: &str = "the workbook's page headers and footers";
 const LOOKS: &str = "which of the workbook's text is struck out or raised";
 
-/// The XML that shows each of them, in Excel's format and in OpenDocument's.
+/// The XML that marks each kind of extra, in Excel's format and in OpenDocument's.
 const SIGNS: [(&str, &str); 3] = [
     (DRAWINGS, r"<(?:\w+:)?drawing |<draw:(?:frame|custom-shape)"),
     (COMMENTS, r"<(?:\w+:)?commentList>|<office:annotation"),
@@ -50,7 +50,7 @@ pub(super) fn note(reader: &mut Reader, bytes: &[u8]) -> Result<(), Failure> {
             found = in_records(&records);
         }
     } else if let Ok(mut archive) = archive::open(bytes) {
-        // OpenDocument's shared styles have looks that no cell need use.
+        // OpenDocument's shared styles are skipped, because they may hold formatting that no cell uses.
         for name in archive::names(&archive).iter().filter(|name| name.ends_with(".xml") && *name != "styles.xml") {
             let xml = archive::member(reader, &mut archive, name)?;
             found.extend(PATTERNS.matches(&xml).iter().map(|index| SIGNS[index].0));

@@ -19,7 +19,7 @@ use crate::markdown_text::table_row;
 pub struct Sheet {
     pub name: String,
     pub is_visible: bool,
-    /// Those that are shown and have a cell.
+    /// The rows that are visible and have a cell.
     pub rows: Vec<SheetRow>,
     pub has_hidden_rows: bool,
     has_formula_without_value: bool,
@@ -28,14 +28,14 @@ pub struct Sheet {
 #[derive(Clone, Default)]
 pub struct SheetRow {
     pub number: u64,
-    /// As a reader of the sheet sees the cells.
+    /// The cells as a reader of the sheet sees them.
     pub shown: Vec<String>,
-    /// Without their formats, and with a merged cell only in its first row.
+    /// The cells without their formats. A merged cell appears only in its first row.
     pub stored: Vec<String>,
 }
 
 impl SheetRow {
-    /// Without `shown`, the cell is shown as it is stored.
+    /// Sets a cell. If `shown` is `None`, the cell is shown as it is stored.
     pub fn set(&mut self, column: usize, stored: Option<String>, shown: Option<String>) {
         let shown = shown.or_else(|| stored.clone());
         for (cells, text) in [(&mut self.shown, shown), (&mut self.stored, stored)] {
@@ -125,7 +125,7 @@ fn sheets_of(document: &Document, bytes: &[u8]) -> Result<Vec<Sheet>, Failure> {
 
 #[derive(Default)]
 struct StoredCells {
-    /// Only the rows and cells that are filled.
+    /// The rows and cells that are filled. Empty ones are left out.
     rows: Vec<Vec<Data>>,
     last_row: Option<usize>,
     has_formula_without_value: bool,

@@ -50,7 +50,7 @@ pub(super) fn shown_order(text: &str) -> Cow<'_, str> {
     reordered(text, true).into_iter().map(|(index, _)| chars[index]).collect()
 }
 
-/// Takes one line of one cell from left to right, and gives it in reading order.
+/// Takes one line of one cell, ordered from left to right, and returns it in reading order.
 pub(super) fn reading_order(words: Vec<Word>, is_in_right_to_left_text: bool) -> Vec<Word> {
     if !words.iter().any(|word| !word.text.is_ascii() && word.text.chars().any(is_right_to_left)) {
         return words;

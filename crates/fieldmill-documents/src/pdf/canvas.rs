@@ -24,7 +24,7 @@ const UNITS_PER_EM: f64 = 1000.0;
 const MAX_SKEW: f64 = 10.0;
 /// A filled shape that is thinner than this, in points, is a ruled line.
 const MAX_RULING_WIDTH: f64 = 3.0;
-/// In points.
+/// The range of a checkbox's side length, in points.
 const CHECKBOX_SIDE: Range<f64> = 7.0..16.0;
 /// A page with more small squares than this is a chart or a drawing.
 const MAX_CHECKBOXES: usize = 300;
@@ -48,14 +48,14 @@ pub(super) struct Canvas {
     squares: Vec<Rect>,
     /// The boxes of the filled shapes, each with the number of the glyph that is drawn next.
     fills: Vec<(usize, Rect)>,
-    /// Only text that starts in one of these is kept.
+    /// Only text that starts in one of these rectangles is kept.
     windows: Vec<Rect>,
-    /// For each open piece of marked content: its first glyph and its `ActualText`, if it has one.
+    /// Each open piece of marked content has an entry with its first glyph and its `ActualText`, if it has one.
     marked: Vec<Option<(usize, String)>>,
 }
 
 impl Canvas {
-    /// `None` if one of the page's fonts cannot be loaded, so that some of its text would be missing.
+    /// Draws the page. Returns `None` if one of its fonts cannot be loaded, since some of its text would be missing.
     pub fn of<'a>(page: &Page<'a>, cache: &InterpreterCache<'a>) -> Option<Self> {
         let (width, height) = page.render_dimensions();
         let bounds = Rect::new(0.0, 0.0, width.into(), height.into());
@@ -98,7 +98,8 @@ impl Canvas {
         self.squares.len() <= MAX_CHECKBOXES && self.squares.iter().any(is_checkbox)
     }
 
-    /// A picture with text on it is a letterhead, or a scan that has been recognised. The others may hide text.
+    /// Returns the share of the page under pictures with no text on them, which may hide text. A picture with text on
+    /// it is a letterhead, or a scan that has been recognised.
     pub fn share_under_bare_pictures(&self) -> f64 {
         let mut area = 0.0;
         for picture in &self.pictures {

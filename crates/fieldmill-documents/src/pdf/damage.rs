@@ -9,7 +9,7 @@ use hayro_interpret::hayro_syntax::{Filter, Pdf};
 
 use crate::error::damaged;
 
-/// How a stream ends whose writer flushed it and never closed it.
+/// The last bytes of a stream that its writer flushed and never closed.
 const FLUSH_MARK: &[u8] = b"\0\0\xff\xff";
 
 pub(super) fn check(pdf: &Pdf) -> Result<(), Failure> {

@@ -37,7 +37,7 @@ impl Place {
         (self.start + self.end) / 2.0
     }
 
-    /// A superscript is beside its line, and a large title is not beside two small lines at once.
+    /// Whether both are on one line. A superscript is on its line, and a large title is not on two small lines at once.
     pub fn is_beside(self, other: Self) -> bool {
         let (small, large) = if self.size < other.size { (self, other) } else { (other, self) };
         let rise = (large.depth - small.depth) / large.size.min(1.6 * small.size);
@@ -106,7 +106,7 @@ pub(super) struct Rulings {
 }
 
 impl Rulings {
-    /// A slanted line is passed over.
+    /// Adds a ruled line. A slanted line is ignored.
     pub fn add(&mut self, from: Point, to: Point) {
         let line = Rect::from_points(from, to);
         let tolerance = f64::from(RULING_TOLERANCE);

@@ -11,7 +11,7 @@ use super::geometry::{Place, upright};
 use crate::symbols::private_symbol;
 
 const UNKNOWN: char = '\u{fffd}';
-/// As shares of the font's size: how far a bullet or an icon stands from the text that it marks.
+/// How far a bullet or an icon stands from the text that it marks, as a share of the font's size.
 const BULLET_GAP: Range<f32> = 0.15..4.0;
 /// The size of a typed value that has no printed text beside it, in points.
 const TYPED_SIZE: f32 = 10.0;
@@ -22,7 +22,7 @@ pub(super) struct Glyph {
     bytes: Range<usize>,
     pub place: Place,
     pub is_space: bool,
-    /// It stands for the whole of a value that was typed into a form.
+    /// Whether the glyph stands for the whole of a value that was typed into a form.
     pub is_typed: bool,
 }
 
@@ -37,7 +37,7 @@ pub(super) struct Glyphs {
 /// Counts of the glyphs that have no known text.
 #[derive(Default)]
 pub(super) struct Unknown {
-    /// Each stands alone before a word, and not beside a number.
+    /// The unknown glyphs that look like bullets: each stands alone before a word, and not beside a number.
     pub bullets: usize,
     pub in_text: usize,
 }
@@ -218,7 +218,7 @@ pub(super) fn is_right_to_left(c: char) -> bool {
 /// Glyphs that were drawn one after another, along one line.
 pub(super) struct Run {
     pub glyphs: Range<usize>,
-    /// It leaves out any spaces at the ends.
+    /// The run's position, without any spaces at its ends.
     pub place: Place,
     pub words: usize,
 }

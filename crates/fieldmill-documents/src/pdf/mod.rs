@@ -36,7 +36,8 @@ const MAX_PAGES: usize = 5000;
 const SCAN_SIGNS: [(u64, usize); 2] = [(40_000, 40), (500_000, 300)];
 /// A page that draws more curves than this for each character has its letters drawn as shapes.
 const CURVES_FOR_EACH_CHARACTER: usize = 100;
-/// Of a page, the share under a picture with no text on it that makes it a scan, and that is reported as unread.
+/// A page is a scan if pictures with no text on them cover this share of it. The next constant is the share at which
+/// they are reported as unread.
 const SCAN_SHARE: f64 = 0.7;
 const UNREAD_SHARE: f64 = 0.2;
 /// A page with any unknown glyph in its text is attached. With more than this share of them, its text is left out.

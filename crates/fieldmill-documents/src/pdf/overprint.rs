@@ -9,7 +9,7 @@ use super::glyphs::Run;
 
 /// A glyph that is drawn again within this share of the font's size makes it look bold, or gives it a shadow.
 const OVERPRINT_OFFSET: f32 = 0.15;
-/// As a multiple of the font's size. A larger shape is a background.
+/// The height of the tallest patch, as a multiple of the font's size. A larger shape is a background.
 const MAX_PATCH_HEIGHT: f32 = 3.0;
 /// A line with more runs than this is a drawing, and is not searched for corrections.
 const MAX_CORRECTED_RUNS: usize = 200;

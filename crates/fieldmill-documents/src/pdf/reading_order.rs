@@ -64,7 +64,7 @@ fn runs(canvas: &Canvas) -> Vec<Run> {
     runs
 }
 
-/// From the top down, each with its runs from left to right.
+/// Groups the runs into lines from the top down, each with its runs from left to right.
 fn lines<'a>(runs: &[&'a Run]) -> Vec<Vec<&'a Run>> {
     let mut runs = runs.to_vec();
     runs.sort_by(|a, b| a.place.depth.total_cmp(&b.place.depth));

@@ -7,7 +7,8 @@ use lopdf::{Dictionary, Document, Object, ObjectId, dictionary};
 
 use crate::error::damaged;
 
-/// Parses the file for writing only when the first page is needed, which in most files is never.
+/// Cuts pages out of a PDF. It parses the file for writing only when a page is first needed, which in most files is
+/// never.
 pub(super) struct PageCutter<'a> {
     bytes: &'a [u8],
     parsed: Option<(Document, BTreeMap<u32, ObjectId>)>,

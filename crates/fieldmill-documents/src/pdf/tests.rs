@@ -42,7 +42,7 @@ fn plain(program: &str) -> Stream {
     Stream::new(dictionary! {}, program.into())
 }
 
-/// Each piece of text at its own place, in the order given.
+/// Draws each piece of text at its own place, in the order given.
 fn drawn(pieces: &[(i32, i32, &str)]) -> String {
     pieces.iter().map(|(x, y, text)| format!("BT /F 10 Tf {x} {y} Td ({text}) Tj ET\n")).collect()
 }

@@ -8,7 +8,7 @@ use super::glyphs::Glyph;
 use super::glyphs::Run;
 use super::overprint;
 
-/// As shares of the font's size: a gap that parts words, and one that always parts cells.
+/// These gaps are shares of the font's size. The first separates words, and the second always separates cells.
 pub(super) const WORD_GAP: f32 = 0.12;
 pub(super) const CELL_GAP: f32 = 1.5;
 /// A gap is wider than a space if it takes this share of the font's size, and this many of the letters beside it.
@@ -21,9 +21,9 @@ const MAX_LETTER_SPACING: f32 = 0.5;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Gap {
     Space,
-    /// More than a space. It parts cells if the lines around have a gap there too.
+    /// The gap is wider than a space. It separates cells if the lines around have a gap there too.
     Wide,
-    /// As wide, and without the glyph that the page draws for each of its spaces.
+    /// The gap is as wide as `Wide`, and lacks the glyph that the page draws for each of its spaces.
     Bare,
     Cell,
 }
@@ -37,7 +37,7 @@ pub(super) struct Word {
     pub drawn: usize,
 }
 
-/// It has at least one word. They stand from left to right.
+/// A line has at least one word, and its words are ordered from left to right.
 pub(super) struct Line {
     pub words: Vec<Word>,
     pub place: Place,
@@ -69,7 +69,7 @@ impl<'a> WordMaker<'a> {
         Self { canvas, draws_spaces: spaces > bare_gaps / 2 }
     }
 
-    /// `runs` stand from left to right.
+    /// Builds a line from `runs`, which are ordered from left to right.
     pub fn line(&self, runs: &[&Run]) -> Option<Line> {
         let all = self.canvas.glyphs.all();
         let mut kept: Vec<Vec<&Glyph>> = runs.iter().map(|run| all[run.glyphs.clone()].iter().collect()).collect();
@@ -169,7 +169,7 @@ impl<'a> WordMaker<'a> {
         Some(spread[spread.len() / 2]).filter(|usual| *usual <= MAX_LETTER_SPACING).unwrap_or(0.0)
     }
 
-    /// `None` if the two are one word.
+    /// Classifies the gap between two pieces, or returns `None` if they are one word.
     fn gap(&self, left: &Piece<'_>, right: &Piece<'_>) -> Option<Gap> {
         let width = right.place.start - left.place.end;
         let size = left.place.size.max(right.place.size);
@@ -195,7 +195,8 @@ impl<'a> WordMaker<'a> {
         }
     }
 
-    /// Run together, a footnote's mark or small cents and the number before them would make another number.
+    /// Keeps a footnote's mark or small cents apart from the number before them, since together they would read as
+    /// another number.
     fn push_glyph(&self, word: &mut String, before: Option<&Glyph>, glyph: &Glyph) {
         let text = self.canvas.glyphs.text(glyph);
         let is_digit = |c: char| c.is_ascii_digit();

@@ -29,7 +29,7 @@ static DATE_IN_PATH: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"/([12][0-9]{3})[/-]([01][0-9])[/-]([0-3][0-9])(?-u:\b)").expect("the pattern is valid")
 });
 
-/// False for what sites put in an author's place that is no name: a profile's address, a number, a paragraph.
+/// Returns false for what sites put in an author's place that is no name: a profile's address, a number, a paragraph.
 pub fn is_person(text: &str) -> bool {
     text.len() < 150
         && text.chars().filter(|c| c.is_alphabetic()).count() > 1
@@ -83,7 +83,7 @@ pub(super) fn author(region: &Region<'_>) -> Option<String> {
         (is_person(name) && name.split(' ').count() <= 7 && !is_label).then(|| name.to_owned())
     };
     let stated = |text: &str| Some(BYLINE.captures(text)?[1].to_owned());
-    // Further off, only a line of its own is a byline.
+    // Further from the heading, a byline counts only if it is a line of its own.
     let in_any_line = || {
         region
             .named(|node, _| {

@@ -31,7 +31,7 @@ static GTIN: LazyLock<Regex> = LazyLock::new(|| {
 pub(super) fn sku(region: &Region<'_>) -> Option<String> {
     let range = region.node.text_range();
     let text = &region.node.page.text[range.clone()];
-    // Only what changes no byte's place is put in lower case.
+    // A character is put in lower case only if that keeps its length, so that byte offsets stay valid.
     let lowered = |c: char| match c.is_ascii() {
         true => c.to_ascii_lowercase(),
         false => c.to_lowercase().next().filter(|lower| lower.len_utf8() == c.len_utf8()).unwrap_or(c),

@@ -17,7 +17,7 @@ use crate::convert::{Converter, truth};
 use crate::vocabulary::{Meaning, Wanted, squash};
 use fieldmill_documents::html::Node;
 
-/// The likeliest values first.
+/// Guesses the field's values, the likeliest first.
 pub(super) fn guess(region: &Region<'_>, field: &Wanted<'_>, converter: &Converter<'_>) -> Vec<Value> {
     let texts: Vec<String> = match field.meaning() {
         Meaning::Title => title(region).into_iter().collect(),
@@ -105,7 +105,7 @@ fn title(region: &Region<'_>) -> Option<String> {
     }
     match region.is_whole_page {
         true => region.node.find("title").next().map(|title| {
-            // With no heading, it is the longest piece of the title that the page also shows by itself.
+            // With no heading, the title is the longest piece of the page's title that the page also shows by itself.
             let is_piece = |text: &&str| {
                 text.len() * 4 > title.text().len() && title.text().contains(text) && !region.is_site(text)
             };

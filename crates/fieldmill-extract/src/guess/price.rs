@@ -18,7 +18,7 @@ const CURRENT_WORDS: &str = "sale current final special now our main offer actua
 const OTHER_WORDS: &str =
     "saving save shipping delivery install month perunit per-unit unit-price unitprice total filter fee coupon point";
 
-/// What the text just before a number calls it, if that is not the price.
+/// Matches a label just before a number which says that the number is not the price.
 static OTHER_LABEL: LazyLock<Regex> = LazyLock::new(|| {
     let whole = "was|rrp|msrp|list|save|over|off|uvp|spar";
     let starts = "saving|shipping|delivery|postage|statt|versand|livraison|économi|envío|ahorr|spedizione|risparm|原價|原价|運費|运费|宅配|送料|배송비";

@@ -23,7 +23,7 @@ pub(crate) struct Region<'a> {
     pub is_whole_page: bool,
     /// The element that names its subject.
     pub heading: Option<Node<'a>>,
-    /// Squashed names of the site.
+    /// The site's names, reduced to lower-case letters and digits.
     site: Vec<String>,
     pairs: OnceCell<Vec<(&'a str, &'a str)>>,
 }
@@ -50,7 +50,7 @@ impl<'a> Region<'a> {
         let stated = markup.meta("og:title").chain(node.find("title").next().map(Node::text));
         let stated: Vec<String> = stated.map(|title| squash(&plain(title))).collect();
 
-        // The heading that the page's title repeats; else the first that is not the site's own name.
+        // The heading that the page's title repeats wins, and otherwise the first that is not the site's own name.
         let rank = |heading: &Node<'a>| {
             let own = squash(heading.text());
             let repeated = if stated.iter().any(|title| title.contains(&own) && own.len() * 4 > title.len()) {

@@ -85,7 +85,8 @@ pub(crate) fn encode(model: &Model, capabilities: Capabilities, request: &Reques
     }
 }
 
-/// `None` when the body is not a response of this provider. `Usage::cost_usd` is set only if the provider gave it.
+/// Returns `None` when the body is not a response of this provider. `Usage::cost_usd` is set only if the provider gave
+/// it.
 pub(crate) fn parse(kind: ProviderKind, body: &[u8]) -> Option<(Parsed, Option<Metered>)> {
     match kind {
         ProviderKind::Anthropic => anthropic::parse(body),

@@ -67,7 +67,7 @@ pub(super) fn body<'a>(model: &'a Model, capabilities: Capabilities, request: &R
     }
     match model.provider.kind {
         ProviderKind::OpenRouter => {
-            // Left on, it cuts the middle out of a document that does not fit a small model.
+            // If it is left on, context compression cuts the middle out of a document that does not fit a small model.
             add("plugins", json!([{"id": "context-compression", "enabled": false}]));
             if schema.is_some() {
                 add("provider", json!({"require_parameters": true}));

@@ -3,7 +3,7 @@
 use fieldmill_core::spelling::plain_decimal;
 use serde_json::Value;
 
-/// What 128 bits hold, and what most programs that read Parquet take.
+/// The most digits that 128 bits hold, and that most programs that read Parquet accept.
 pub(super) const MAX_DIGITS: usize = 38;
 
 /// The digits that a column needs before the point, and after it.
@@ -21,14 +21,15 @@ fn parts(value: &Value) -> Option<(bool, String, String)> {
 }
 
 impl Digits {
-    /// With room for `value` too. `None` if it is no number, or the column would need too many digits.
+    /// Widens the column to hold `value` too. Returns `None` if it is no number, or the column would need too many
+    /// digits.
     pub fn widened(self, value: &Value) -> Option<Self> {
         let (_, whole, fraction) = parts(value)?;
         let widened = Self { whole: self.whole.max(whole.len()), fraction: self.fraction.max(fraction.len()) };
         (widened.whole + widened.fraction <= MAX_DIGITS).then_some(widened)
     }
 
-    /// `value` in units of the column's last digit.
+    /// Returns `value` in units of the column's last digit.
     pub fn unscaled(self, value: &Value) -> Option<i128> {
         let (is_negative, whole, fraction) = parts(value)?;
         let units: i128 = format!("{whole}{fraction:0<0$}", self.fraction).parse().ok()?;
@@ -36,7 +37,7 @@ impl Digits {
     }
 }
 
-/// `None` if a spreadsheet, which keeps 15 digits, would round it.
+/// Converts a decimal to a float. Returns `None` if a spreadsheet, which keeps 15 digits, would round it.
 pub(super) fn for_spreadsheet(value: &Value) -> Option<f64> {
     let (is_negative, whole, fraction) = parts(value)?;
     if format!("{whole}{fraction}").trim_start_matches('0').len() > f64::DIGITS as usize {

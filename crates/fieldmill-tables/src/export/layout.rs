@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::decimal::Digits;
 
-/// Keys that are data would otherwise make a column each.
+/// Without this limit, objects whose keys are data would make a column for each key.
 const MAX_COLUMNS: usize = 2000;
 /// A workbook's cell holds 32,767 characters.
 const MAX_FLAGS_IN_CELL: usize = 50;
@@ -22,7 +22,7 @@ pub(super) enum Type {
     Text,
     Integer,
     Number,
-    /// With the most digits that any value has before its point, and after it.
+    /// A decimal, with the most digits that any value has before its point and after it.
     Decimal(Digits),
     Boolean,
     Date,
@@ -241,7 +241,7 @@ impl Layout {
             .collect()
     }
 
-    /// One row, or one for each item. Only the first has the job's usage, so that a column's sum is right.
+    /// Yields one row, or one for each item. Only the first has the job's usage, so that a column's sum is right.
     pub fn rows<'a>(&'a self, result: &'a JobResult) -> impl Iterator<Item = Vec<Value>> {
         let (output, metadata) = parts(result);
         let joined = |paths: Vec<&str>| json!(Some(paths.join(" ")).filter(|paths| !paths.is_empty()));

@@ -31,7 +31,7 @@ pub struct Conversion {
     explode: Option<Vec<String>>,
 }
 
-/// Takes one row at a time.
+/// A writer that takes one row at a time.
 trait Sink {
     fn write(&mut self, cells: Vec<Value>) -> io::Result<()>;
 
@@ -39,7 +39,8 @@ trait Sink {
 }
 
 impl Conversion {
-    /// By `destination`'s ending. `explode` is a field such as `lines` or `order.lines`, or `.` for a listing.
+    /// Chooses the format by `destination`'s ending. `explode` is a field such as `lines` or `order.lines`, or `.` for
+    /// a listing.
     pub fn new(destination: &Path, explode: Option<&str>) -> Result<Self, FileError> {
         let name = destination.to_string_lossy().to_lowercase();
         let (name, compression) = without_compression(&name);

@@ -70,7 +70,7 @@ fn field(name: &str, kind: &Type) -> Result<TypePtr> {
 }
 
 impl Buffer {
-    /// Gives roughly the bytes that it now holds for this.
+    /// Adds a value, and returns roughly how many bytes it takes in the buffer.
     fn push(&mut self, value: Value, definition: i16, repetition: i16) -> usize {
         let bytes = size_of::<Value>() + value.as_str().map_or(0, str::len);
         self.definitions.push(definition + i16::from(!value.is_null()));

@@ -8,12 +8,13 @@ use serde_json::Value;
 use super::layout::{Column, Type, text};
 use super::{Sink, decimal};
 
-/// Excel's limit, with the header.
+/// Excel's limit on the rows of a sheet, including the header.
 const SHEET_ROWS: u32 = 1_048_576;
 
 pub(super) struct Delimited<W: Write>(csv::Writer<W>);
 
-/// A spreadsheet runs a cell that starts with one of these, quoted or not.
+/// Keeps a text from running as a formula. A spreadsheet runs a cell that starts with one of the signs below, quoted or
+/// not.
 fn defused(text: String) -> String {
     let is_negative_number =
         text.strip_prefix('-').is_some_and(|rest| rest.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.'));
@@ -79,7 +80,7 @@ impl<'a, W> Workbook<'a, W> {
         for ((value, Column { kind, .. }), column) in cells.into_iter().zip(self.columns).zip(0..) {
             let date = value
                 .as_str()
-                // Excel's calendar is wrong before this.
+                // Excel's calendar is wrong before March 1900.
                 .filter(|text| *kind == Type::Date && *text >= "1900-03")
                 .and_then(|text| ExcelDateTime::parse_from_str(text).ok());
             let number = match kind {

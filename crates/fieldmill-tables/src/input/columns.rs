@@ -11,10 +11,10 @@ const DOCUMENT_COLUMNS: [&str; 2] = ["url", "source"];
 const TEXT_WORDS: usize = 10;
 /// A column of one of these names holds a text, however short.
 const TEXT_COLUMNS: [&str; 7] = ["content", "text", "body", "message", "description", "comment", "review"];
-/// Of a script that has no spaces, so many characters count as a word.
+/// In a script that has no spaces, this many characters count as a word.
 const UNSPACED_WORD_CHARS: usize = 3;
 
-/// Names match in any letter case.
+/// The columns that the user chose. Their names match in any letter case.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Columns {
     pub id: Option<String>,
@@ -30,7 +30,7 @@ pub struct Columns {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Rules {
     Current,
-    /// They give the id and the digest under which a batch or a run of release 0.1 has stored the row.
+    /// These rules give the id and the digest under which a batch or a run of release 0.1 has stored the row.
     OfFirstRelease,
 }
 
@@ -51,7 +51,8 @@ impl<'a> Cells<'a> {
         self.get(name).filter(|cell| is_filled(cell))
     }
 
-    /// For a row with no id. Rows that share their text and differ in another column are different documents.
+    /// Computes the digest for a row with no id. Rows that share their text and differ in another column are different
+    /// documents.
     fn digest(&self) -> Option<String> {
         let mut values: Vec<&[u8]> =
             self.0.iter().filter(|(_, cell)| is_filled(cell)).map(|(_, cell)| cell.as_bytes()).collect();
@@ -192,7 +193,7 @@ impl Columns {
             Some(id) => Some(serde_json::Value::from(id).to_string()),
             None => cells.filled(self.id()).map(str::to_owned).or_else(|| cells.digest().filter(|_| needs_digest)),
         };
-        // In a row that is the document as a whole, `version` may be anything's.
+        // When the whole row is the document, its `version` column may be the version of anything.
         let version_column =
             self.version.as_deref().or((key != "input" && rules == Rules::Current).then_some("version"));
         let version = version_column.and_then(|name| cells.filled(name)).map(|cell| {

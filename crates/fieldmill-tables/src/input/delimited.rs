@@ -34,7 +34,7 @@ pub(super) fn split(file: &str, mut bytes: impl BufRead, options: &InputOptions,
     let columns = &options.columns;
     let mut head = Vec::new();
     bytes.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
-    // Excel's own way to say which it is.
+    // A first line of `sep=` is Excel's way to state the separator.
     let stated = head.strip_prefix(b"sep=").and_then(|rest| rest.first().copied());
     let own = if file.to_lowercase().contains(".csv") { b',' } else { b'\t' };
     let judge = |separator: u8| {

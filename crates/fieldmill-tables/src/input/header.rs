@@ -9,11 +9,11 @@ use super::{Columns, InputOptions};
 pub(super) const HEAD_ROWS: usize = 20;
 /// A column whose first cell has this many words, like those below it, has no name.
 const SENTENCE_WORDS: usize = 4;
-/// No word is so long and has only hexadecimal digits.
+/// No real word is this long and has only hexadecimal digits.
 const KEY_BYTES: usize = 8;
 
 pub(super) struct Header {
-    /// Empty for a column with no name.
+    /// The columns' names. A column with no name has an empty string.
     pub names: Vec<String>,
     /// The index of the first row below it.
     pub end: usize,
@@ -126,7 +126,7 @@ fn filled(row: &[String]) -> usize {
     row.iter().filter(|cell| !cell.trim().is_empty()).count()
 }
 
-/// Up to the last cell that is filled.
+/// Counts a row's cells up to the last that is filled.
 pub(super) fn width<S: AsRef<str>>(row: &[S]) -> usize {
     row.iter().rposition(|cell| !cell.as_ref().trim().is_empty()).map_or(0, |last| last + 1)
 }
@@ -165,7 +165,7 @@ fn is_all_subdivisions(upper: &[String], lower: &[String]) -> bool {
     repeats_a_name(lower) && (0..lower.len()).all(|column| is_blank(column) || is_in_group(column))
 }
 
-/// Under "Plan", the column "Units" is "Plan Units".
+/// Joins two header rows into names, so that under "Plan" the column "Units" becomes "Plan Units".
 fn joined(upper: &[String], lower: &[String], columns: &Columns) -> Vec<String> {
     let mut names = Vec::new();
     let mut group = "";
@@ -220,7 +220,7 @@ fn is_year(cell: &str) -> bool {
     cell.trim().parse::<u16>().is_ok_and(|year| (1900..2100).contains(&year))
 }
 
-/// A year often names a column.
+/// Whether a cell is a value and not a name. A year does not count, since it often names a column.
 fn is_value(cell: &str) -> bool {
     pattern(cell.trim()).is_some() && !is_year(cell)
 }

@@ -82,7 +82,7 @@ fn split_lines(file: &str, mut reader: impl BufRead, visit: Visit<'_>) -> Flow {
     Ok(ControlFlow::Continue(()))
 }
 
-/// An item's number stands for its line.
+/// Splits a JSON array into rows. An item's number is used as its line number.
 fn split_array(file: &str, reader: impl BufRead, visit: Visit<'_>) -> Flow {
     struct Items<'a>(&'a str, Visit<'a>, &'a mut ControlFlow<()>);
 

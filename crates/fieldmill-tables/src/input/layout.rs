@@ -7,7 +7,7 @@ use crate::compression::without_compression;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Layout {
     Lines,
-    /// Lines, an array, or one object over many lines.
+    /// The file holds JSON lines, an array, or one object over many lines.
     Json,
     Delimited,
     Xlsx,
@@ -18,14 +18,14 @@ pub(super) enum Layout {
     Mailbox,
     Document,
     Text,
-    /// As `Json` if it starts like that, else one text.
+    /// The file is read as `Json` if it starts like JSON, and otherwise as one text.
     Unnamed,
-    /// Read as one text, these would give a plausible record from a file's innards.
+    /// These formats are not read as text, since a file's internals would give a plausible record.
     Foreign,
 }
 
 impl Layout {
-    /// With `is_whole`, a table or a collection of files is one document.
+    /// Chooses the layout by a file's name. With `is_whole`, a table or a collection of files is one document.
     pub fn of(name: &str, is_whole: bool) -> Self {
         let ending =
             Path::new(without_compression(name).0).extension().map(|ending| ending.to_string_lossy().to_lowercase());

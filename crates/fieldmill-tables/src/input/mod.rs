@@ -63,7 +63,7 @@ enum Location<'a> {
     Unreadable(io::Error),
 }
 
-/// It also gets the id that another command line would give to a piece that is a whole file.
+/// A visitor that also gets the id that another command line would give to a piece that is a whole file.
 type VisitNamed<'v> = &'v mut dyn FnMut(Piece<'_>, Option<&str>) -> ControlFlow<()>;
 
 fn is_stdin(path: &Path) -> bool {

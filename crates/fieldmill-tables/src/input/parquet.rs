@@ -30,7 +30,8 @@ pub(super) fn split(name: &str, file: File, columns: &Columns, visit: Visit<'_>)
     Ok(ControlFlow::Continue(()))
 }
 
-/// As its writer meant it, where the reader's own JSON gives Base64, nanoseconds or a widened float.
+/// Converts a cell to the value that its writer meant. The Parquet reader's own JSON would give Base64, nanoseconds or
+/// a widened float.
 fn value(cell: Field, column: &Type) -> Value {
     let meant = match (&cell, column.get_basic_info().logical_type_ref()) {
         (Field::Bytes(bytes), None) => bytes.as_utf8().ok().map(Value::from),

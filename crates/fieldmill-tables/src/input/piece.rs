@@ -14,7 +14,7 @@ use super::flow::READ_LIMIT;
 use crate::text::as_text;
 
 pub(super) enum Piece<'a> {
-    /// JSON; for a table's row, an object by its headers.
+    /// A row as JSON. A table's row is an object keyed by its headers.
     Row {
         file: &'a str,
         line: u64,
@@ -25,7 +25,7 @@ pub(super) enum Piece<'a> {
         name: &'a str,
         bytes: &'a [u8],
     },
-    /// To be read only if it is wanted. The ending of `file_name` tells its format.
+    /// A file whose bytes are read only if it is wanted. The ending of `file_name` tells its format.
     File {
         name: &'a str,
         file_name: &'a str,
@@ -45,7 +45,7 @@ pub(super) enum Piece<'a> {
 pub(super) enum RowKind<'a> {
     Json,
     Parquet,
-    /// Of text or of a workbook.
+    /// The row comes from delimited text or from a workbook.
     Table {
         /// The row as release 0.1 read it, if that differs.
         first_form: Option<&'a [u8]>,

@@ -7,11 +7,11 @@ enum Place {
     CellStart,
     Bare,
     Quoted,
-    /// It closes the cell, unless another follows.
+    /// The last byte was a quote, which closes the cell unless another follows.
     AfterQuote,
 }
 
-/// Passes its bytes through.
+/// A reader that passes its bytes through and watches for stray quotes.
 pub(super) struct QuoteWatch<R> {
     bytes: R,
     separator: u8,

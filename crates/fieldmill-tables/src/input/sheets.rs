@@ -20,7 +20,7 @@ pub(super) struct SheetName {
 }
 
 pub(super) trait Workbook {
-    /// Those that hold cells, and not a chart or a macro.
+    /// Lists the sheets that hold cells, and not a chart or a macro.
     fn sheets(&self) -> Vec<SheetName>;
 
     /// Gives `take` each row that has a value, one at a time.

@@ -17,9 +17,9 @@ use super::{InputOptions, Piece, delimited, json, parquet, sheets};
 use crate::compression::{Compression, without_compression};
 use crate::text::decoded;
 
-/// An archive can hold itself.
+/// The depth is limited because an archive can hold itself.
 const MAX_ARCHIVE_DEPTH: usize = 4;
-/// For a file that has to be unpacked to disk before it can be read.
+/// The size limit for a file that has to be unpacked to disk before it can be read.
 const MAX_UNPACKED_BYTES: u64 = 16 << 30;
 
 #[derive(Clone, Copy)]

@@ -26,7 +26,7 @@ pub(super) struct Table<'a> {
 
 #[derive(PartialEq, Eq)]
 struct Keys {
-    /// As JSON strings.
+    /// The keys as JSON strings.
     quoted: Vec<String>,
     /// How many columns there are up to the last that has a name.
     named: usize,

@@ -19,7 +19,8 @@ pub(super) struct XlsxWorkbook {
     file: Xlsx<BufReader<File>>,
     /// Each sheet's cells that span several rows, from the top down. The file lists them after all its rows.
     merged: HashMap<String, Vec<Dimensions>>,
-    /// `None` for a code that changes nothing, or would hide digits behind an exponent.
+    /// The parsed number formats by code. An entry is `None` if the code changes nothing, or would hide digits behind
+    /// an exponent.
     formats: HashMap<String, Option<NumberFormat>>,
 }
 
@@ -93,7 +94,7 @@ fn rounding_up(number: f64) -> f64 {
 /// Repeats each merged cell in the first of its columns, in every row that it spans.
 struct MergedCells<'a> {
     coming: &'a [Dimensions],
-    /// Each with its last row, its column and its text.
+    /// The merged cells that are still open, each with its last row, its column and its text.
     open: Vec<(u32, usize, String)>,
 }
 
@@ -153,7 +154,8 @@ impl Workbook for XlsxWorkbook {
         }
     }
 
-    /// A script that writes formulas computes none of them, so the first rows tell.
+    /// Checks for formulas that were never computed. A script that writes formulas computes none, so the first rows
+    /// tell.
     fn check(&mut self, sheet: &str) -> io::Result<()> {
         let mut cells = self.file.worksheet_cells_reader(sheet).map_err(damaged)?;
         let mut has_formula = false;

@@ -31,7 +31,7 @@ impl Attributes {
         set.among(&self.spans).iter().map(move |span| (piece(span.name, span.value), piece(span.value, span.end)))
     }
 
-    /// Of two with one name, the first counts.
+    /// Returns an attribute's value. If two attributes have the same name, the first counts.
     #[inline]
     pub fn get(&self, set: AttributeSet, name: &str) -> Option<&str> {
         let span = set.among(&self.spans).iter().find(|span| span.is_named(name, self.text.as_bytes()))?;
@@ -112,7 +112,7 @@ impl Writer {
         AttributeSet { first: self.first as u32, count: (self.spans.len() - self.first).try_into().unwrap_or(u16::MAX) }
     }
 
-    /// The same set for all tags that are written alike.
+    /// Returns the current tag's attributes as a set that all tags with the same attributes share.
     pub fn current_shared(&mut self) -> AttributeSet {
         let set = self.current();
         let spans = &self.spans[self.first..];

@@ -23,7 +23,7 @@ pub(super) struct Feed<'a> {
     attributes: &'a mut Writer,
     text: Vec<u8>,
     is_in_unwanted_code: bool,
-    /// Of the tag that is being read.
+    /// The name of the tag that is being read.
     name: Vec<u8>,
     kind: TagKind,
     is_self_closing: bool,
@@ -157,7 +157,7 @@ impl Emitter for Feed<'_> {
         self.builder.adjusted_current_node_present_but_not_in_html_namespace()
     }
 
-    /// Which doctype it is decides only whether a table closes a paragraph, so any counts as today's.
+    /// The doctype decides only whether a table closes a paragraph, so any doctype is treated as HTML5's.
     fn emit_current_doctype(&mut self) {
         let _ = self.send(Token::DoctypeToken(Doctype { name: Some("html".into()), ..Doctype::default() }));
     }

@@ -9,12 +9,12 @@ use html5ever::{Attribute, ExpandedName, LocalName, Namespace, QualName, local_n
 
 use super::attributes::AttributeSet;
 
-/// The document is no node's child or sibling, so as one of those its number means that there is none.
+/// The document's node number. The document is no node's child or sibling, so in those links this number means "none".
 const DOCUMENT: u32 = 0;
 
 pub(in crate::html) struct Tree {
     nodes: Vec<Node>,
-    /// As nodes were put in. Mending may have moved some further down since.
+    /// The greatest depth at which a node was inserted. Repairs to the tree may have moved some further down since.
     greatest_depth: u32,
 }
 
@@ -40,7 +40,7 @@ impl Tree {
         self.nodes.len()
     }
 
-    /// Each with its number.
+    /// Yields the children of `parent`, each with its node number.
     pub fn children(&self, parent: u32) -> impl Iterator<Item = (u32, &Content)> {
         let numbers = std::iter::successors(Some(self.node(parent).first_child), |child| Some(self.node(*child).next));
         numbers.take_while(|child| *child != DOCUMENT).map(|child| (child, &self.node(child).content))
@@ -100,7 +100,7 @@ impl Tree {
     }
 }
 
-/// It carries the name, which the tree builder asks for many times over.
+/// A handle carries its node's name, because the tree builder asks for it many times over.
 #[derive(Clone)]
 pub(super) struct NodeHandle {
     number: u32,
@@ -190,7 +190,7 @@ impl TreeSink for Sink {
         }
     }
 
-    /// For an `html` or `body` tag that comes after something has already opened the element.
+    /// The tree builder calls this for an `html` or `body` tag whose element something else has already opened.
     fn add_attrs_if_missing(&self, target: &NodeHandle, attrs: Vec<Attribute>) {
         if let Content::Element(_, own) = &mut self.0.borrow_mut().node_mut(target.number).content
             && own.is_empty()

@@ -10,7 +10,7 @@ use crate::pdf::words::{Gap, Line, Word};
 pub(super) const MIN_ROW_PITCH: f32 = 0.9;
 /// How many lines above and below a gap are asked whether they have it too.
 const WITNESS_LINES: usize = 4;
-/// As a multiple of the font's size.
+/// The width from which a gap counts as broad, as a multiple of the font's size.
 const BROAD_GAP: f32 = 3.0;
 /// Edges that are closer than this, in points, are aligned.
 pub(super) const ALIGNED: f32 = 0.7;
@@ -25,7 +25,7 @@ pub(super) struct Cell {
 pub(super) struct CellLine {
     pub cells: Vec<Cell>,
     pub place: Place,
-    /// It has several cells, or its cell stands beside one that is centred half a line higher or lower.
+    /// Whether the line has several cells, or its cell stands beside one that is centred half a line higher or lower.
     pub is_in_row: bool,
 }
 

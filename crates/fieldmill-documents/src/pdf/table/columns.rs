@@ -16,7 +16,7 @@ struct Column {
     end: f32,
 }
 
-/// From left to right, with no overlap. There is at least one.
+/// A table's columns from left to right, with no overlap. There is at least one.
 #[derive(Clone, Debug)]
 pub(super) struct Columns(Vec<Column>);
 
@@ -30,7 +30,7 @@ struct Votes {
 }
 
 impl Columns {
-    /// At least one of the lines is in a row.
+    /// Finds the columns of `lines`, at least one of which must be in a row.
     pub fn of(lines: &[CellLine]) -> Self {
         let lines: Vec<&CellLine> = lines.iter().filter(|line| line.is_in_row).collect();
         let mut places: Vec<Place> = lines.iter().flat_map(|line| &line.cells).map(|cell| cell.place).collect();

@@ -11,9 +11,9 @@ use super::cells::CellLine;
 pub(super) struct Sweep {
     pub lines: Range<usize>,
     pub first_column: usize,
-    /// Its lines up to this one are drawn in turns, so they are no rows of their own.
+    /// The sweep's lines up to this one are drawn interleaved, so they are not rows of their own.
     pub interleaved_until: usize,
-    /// One of its cells is only on its last line, and a later one reaches higher.
+    /// Whether one of its cells is only on its last line, and a later one reaches higher.
     pub starts_at_bottom: bool,
 }
 

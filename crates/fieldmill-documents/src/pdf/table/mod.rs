@@ -16,11 +16,11 @@ use super::words::{Line, Word};
 
 /// Lines that are further apart than this many times the font's size are one table only if their columns agree.
 const TABLE_GAP: f32 = 2.6;
-/// The most that the padded rows of one table are apart, in the same measure.
+/// The greatest distance between the padded rows of one table, as a multiple of the font's size.
 const MAX_PADDED_GAP: f32 = 4.0;
 /// A table with more lines than this is not measured again for each padded row.
 const COMPARED_LINES: usize = 100;
-/// So many lines of other text, such as a section's name, may stand between two pieces of one table.
+/// Up to this many lines of other text, such as a section's name, may stand between two pieces of one table.
 const MAX_LINES_BETWEEN: usize = 3;
 
 /// One line of the text. It has a cell for each column, and each cell has its words in reading order.
@@ -32,8 +32,8 @@ struct Table {
 }
 
 impl Table {
-    /// The columns of this table and the piece below it together, if that is only a padded row or a few. Apart, a header
-    /// that is set to the left does not agree with numbers that are set to the right.
+    /// Returns the joint columns of this table and the piece below it, if that is only a padded row or a few. Measured
+    /// separately, a left-aligned header would not agree with right-aligned numbers.
     fn columns_with(&self, below: Range<usize>, own: &Columns, lines: &[CellLine]) -> Option<Columns> {
         let last = lines[self.lines.end - 1].place;
         let next = lines[below.start].place;

@@ -128,7 +128,8 @@ impl<'a> Lines<'a> {
         starts_row
     }
 
-    /// Joins the lines that are drawn as one row. Gives for each line whether the drawing shows that it starts one.
+    /// Joins the lines that are drawn as one row. Returns, for each line, whether the drawing shows that it starts a
+    /// row.
     fn join_as_drawn(&self, starts_row: &mut [bool]) -> Vec<bool> {
         let mut is_drawn_apart = vec![false; self.lines.len()];
         let sweeps = sweeps(self.lines, &self.spans);
@@ -260,7 +261,7 @@ impl<'a> Lines<'a> {
             || self.stacked(upper, lower).iter().any(is_ruled)
     }
 
-    /// For each column that both have, the cells that would follow each other.
+    /// Returns the cells that would follow each other in each column that both ranges of lines have.
     fn stacked(&self, upper: Range<usize>, lower: Range<usize>) -> Vec<Stacked<'a>> {
         let mut stacked: Vec<Stacked<'a>> = Vec::new();
         for (below, span) in self.cells(lower) {
