@@ -92,6 +92,7 @@ impl<'d, 'a, H: Host> Caller<'d, 'a, H> {
             route.mark_proven();
         }
         let mut run = driver.run.lock().await;
+        driver.note_counted(settlement);
         if let Ending::Answered(answer) = ending {
             drop(canary);
             self.handle_answer(&mut run, route, spec, answer, settlement.spent, elapsed);
@@ -121,7 +122,7 @@ impl<'d, 'a, H: Host> Caller<'d, 'a, H> {
         match route.endpoint.pacer.check_fits(request) {
             Ok(()) => None,
             Err(Misfit::Context(failure)) => Some(ActionOutcome::Overflowed { call: &self.call, failure }),
-            Err(Misfit::Quota(failure)) => Some(ActionOutcome::Failed(failure)),
+            Err(Misfit::Quota(failure)) => Some(ActionOutcome::Rejected { call: &self.call, failure }),
         }
     }
 
@@ -156,7 +157,7 @@ impl<'d, 'a, H: Host> Caller<'d, 'a, H> {
                 Sequel::Go(Try::Finished)
             }
             Ending::Failed(Fault::Rejected(failure)) => {
-                run.handle(ActionOutcome::Failed(failure), now);
+                run.handle(ActionOutcome::Rejected { call, failure }, now);
                 Sequel::Go(Try::Finished)
             }
             Ending::OutOfTime => {
@@ -179,7 +180,7 @@ impl<'d, 'a, H: Host> Caller<'d, 'a, H> {
             Ending::Aborted(interrupt) => Sequel::Stop(Stop::Interrupted(interrupt)),
             Ending::Answered(_) | Ending::Failed(Fault::Throttled { .. } | Fault::Adapted) => Sequel::Go(Try::Again),
         };
-        if run.checkpoint().is_final() { Sequel::Go(Try::Finished) } else { sequel }
+        if run.is_in_flight(call) { sequel } else { Sequel::Go(Try::Finished) }
     }
 
     async fn follow(

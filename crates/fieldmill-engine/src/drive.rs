@@ -68,9 +68,16 @@ pub(crate) struct Driver<'a, H> {
     pub host: &'a H,
     pub trace: &'a JobTrace,
     /// Set once the job has ended or must stop. Its other calls then stop waiting, and those in flight finish.
-    halted: CancellationToken,
-    /// The reservations of the calls in flight.
-    pub unsettled: Mutex<Vec<Reservation>>,
+    pub halted: CancellationToken,
+    /// The calls whose reservations no save has settled yet.
+    pub unsettled: Mutex<Vec<Unsettled>>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Unsettled {
+    pub reservation: Reservation,
+    /// What the call has cost, once the checkpoint counts that.
+    pub counted: Option<Usage>,
 }
 
 /// Why a step of a job did not come to its end.
@@ -232,10 +239,13 @@ impl<'a, H: Host> Driver<'a, H> {
     async fn fail_after_panic(&self) -> Step<(), H> {
         let mut run = self.run.lock().await;
         let unsettled = lock(&self.unsettled).clone();
-        for reservation in unsettled {
-            let spent = Usage::unconfirmed(reservation.bound);
-            run.handle(ActionOutcome::Spent(spent), Timestamp::now());
-            self.save(&mut run, Settlement { reservation: Some(reservation), spent, model: "" }).await?;
+        let model = run.checkpoint().model().to_owned();
+        for Unsettled { reservation, counted } in unsettled {
+            let spent = counted.unwrap_or(Usage::unconfirmed(reservation.bound));
+            if counted.is_none() {
+                run.handle(ActionOutcome::Spent(spent), Timestamp::now());
+            }
+            self.save(&mut run, Settlement { reservation: Some(reservation), spent, model: &model }).await?;
         }
         let failure =
             Failure::new(ErrorTag::WorkerCrashError, "a fault in Fieldmill ended this job; its log has the cause");
@@ -282,9 +292,18 @@ impl<'a, H: Host> Driver<'a, H> {
         Ok(())
     }
 
+    /// Notes that the checkpoint is about to count a call's spend.
+    pub fn note_counted(&self, settlement: Settlement<'_>) {
+        if let Some(open) =
+            lock(&self.unsettled).iter_mut().find(|open| Some(open.reservation) == settlement.reservation)
+        {
+            open.counted = Some(settlement.spent);
+        }
+    }
+
     pub fn forget_reservation(&self, settled: Option<Reservation>) {
         if let Some(settled) = settled {
-            lock(&self.unsettled).retain(|open| *open != settled);
+            lock(&self.unsettled).retain(|open| open.reservation != settled);
         }
     }
 

@@ -8,7 +8,7 @@ use fieldmill_models::{Answer, Bill, CallError, Encoded, Fault};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::time::Instant;
 
-use crate::drive::{Driver, Exit, Step};
+use crate::drive::{Driver, Exit, Step, Unsettled};
 use crate::route::Route;
 use crate::{Admission, Host, Reservation, Settlement};
 
@@ -75,6 +75,13 @@ impl<H: Host> Driver<'_, H> {
             }
         };
         drop(head_of_queue);
+        // Another of the job's calls may have ended it while this one waited.
+        if self.halted.is_cancelled() {
+            permit.unused();
+            let settlement = Settlement { reservation: Some(reservation), ..Settlement::default() };
+            Box::pin(self.save(&mut *self.run.lock().await, settlement)).await?;
+            return Err(Exit::Halted);
+        }
 
         let mut deadline = None;
         if let Purpose::Turn { turn, time_left, .. } = purpose {
@@ -150,7 +157,7 @@ impl<H: Host> Driver<'_, H> {
     async fn reserve(&self, bound: Usd) -> Step<Admission, H> {
         let admission = self.host.reserve(bound).await.map_err(Exit::interrupted)?;
         if let Admission::Granted(reservation) = admission {
-            lock(&self.unsettled).push(reservation);
+            lock(&self.unsettled).push(Unsettled { reservation, counted: None });
         }
         Ok(admission)
     }

@@ -30,8 +30,8 @@ struct Part {
     repairs: Vec<Repair>,
 }
 
-pub(super) fn upgrade(json: &str) -> Result<Checkpoint, serde_json::Error> {
-    let mut checkpoint: Checkpoint = serde_json::from_str(json)?;
+/// `checkpoint` is what format 2 makes of `json`.
+pub(super) fn upgrade(mut checkpoint: Checkpoint, json: &str) -> Result<Checkpoint, serde_json::Error> {
     let old: OldKeys = serde_json::from_str(json)?;
     checkpoint.format = FORMAT;
     if let Some(outcome) = &mut checkpoint.outcome {

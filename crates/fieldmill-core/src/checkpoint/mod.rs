@@ -15,9 +15,10 @@ use crate::{CallId, Details, Digest, EventKind, Failure, Flag, Repair, Status, U
 
 const FORMAT: u32 = 2;
 
-/// Serde sees only its head. [`to_json`](Self::to_json) gives all of it.
+/// All that another process needs to go on with a job.
+// `remote` makes the derived code plain functions, so that `Deserialize` can open an older format first.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(remote = "Self", rename_all = "camelCase")]
 pub struct Checkpoint {
     format: u32,
     pub(crate) turns: u32,
@@ -29,7 +30,7 @@ pub struct Checkpoint {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) calls: Vec<OpenCall>,
     /// The answers for a long document so far.
-    #[serde(skip)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) answers: Vec<Arc<Answer>>,
     /// The model that a new call goes to, by its place in the cascade.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -59,13 +60,16 @@ pub struct Checkpoint {
     pub(crate) outcome: Option<Outcome>,
 }
 
-/// A whole checkpoint in one JSON text.
-#[derive(Serialize)]
-struct Whole<'a> {
-    #[serde(flatten)]
-    head: &'a Checkpoint,
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
-    answers: &'a [Arc<Answer>],
+impl Serialize for Checkpoint {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Self::serialize(self, serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Checkpoint {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::from_json(&Value::deserialize(deserializer)?.to_string()).map_err(serde::de::Error::custom)
+    }
 }
 
 /// How far one call has come in its own loop of corrections.
@@ -191,28 +195,20 @@ impl Default for Checkpoint {
 
 impl Checkpoint {
     pub fn to_json(&self) -> String {
-        serde_json::to_string(&Whole { head: self, answers: &self.answers }).expect("a checkpoint has only string keys")
+        serde_json::to_string(self).expect("a checkpoint has only string keys")
     }
 
     pub fn from_json(json: &str) -> Result<Self, CheckpointError> {
         #[derive(Deserialize)]
-        struct BesideHead {
+        struct Versioned {
             format: u32,
-            #[serde(default)]
-            answers: Option<Box<serde_json::value::RawValue>>,
         }
-        let BesideHead { format, answers } = serde_json::from_str(json)?;
+        let format = serde_json::from_str::<Versioned>(json)?.format;
         if format > FORMAT {
             return Err(CheckpointError::Newer(format));
         }
-        if format < FORMAT {
-            return Ok(first_format::upgrade(json)?);
-        }
-        let mut checkpoint: Self = serde_json::from_str(json)?;
-        if let Some(answers) = answers {
-            checkpoint.answers = serde_json::from_str(answers.get())?;
-        }
-        Ok(checkpoint)
+        let checkpoint = Self::deserialize(&mut serde_json::Deserializer::from_str(json))?;
+        if format < FORMAT { Ok(first_format::upgrade(checkpoint, json)?) } else { Ok(checkpoint) }
     }
 
     pub fn is_final(&self) -> bool {

@@ -36,7 +36,11 @@ pub struct AnswersUpdate {
 impl StoredAnswers {
     /// What makes the store hold `checkpoint`. From here on it is taken to hold it.
     pub fn update_to(&mut self, checkpoint: &Checkpoint) -> CheckpointUpdate {
-        let head = serde_json::to_string(checkpoint).expect("a checkpoint has only string keys");
+        let head = if checkpoint.answers.is_empty() {
+            checkpoint.to_json()
+        } else {
+            Checkpoint { answers: Vec::new(), ..checkpoint.clone() }.to_json()
+        };
         // Answers are only ever added, or all dropped together.
         let is_continued = match (&self.last, checkpoint.answers.get(self.count.wrapping_sub(1))) {
             (None, _) => true,

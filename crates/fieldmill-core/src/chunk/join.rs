@@ -63,9 +63,9 @@ impl<'a> Joiner<'a> {
             self.is_exact &= matches.next().is_none();
             pairs.push(pair);
         }
-        // An item without a pair may stand in `after` in other words, unless all up to the cut is accounted for.
+        // Unless all up to the cut is accounted for, an item that looks new may be one that an earlier chunk gave.
         let is_paired_up_to = |last: usize| (0..last).all(|at| pairs.contains(&Some(at)));
-        self.is_exact &= !pairs.contains(&None) || pairs.last().copied().flatten().is_some_and(is_paired_up_to);
+        self.is_exact &= pairs.last().copied().flatten().is_some_and(is_paired_up_to);
         pairs
     }
 

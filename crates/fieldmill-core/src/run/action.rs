@@ -40,6 +40,11 @@ pub enum ActionOutcome<'a> {
         call: &'a Call,
         failure: Failure,
     },
+    /// The provider will never serve this call.
+    Rejected {
+        call: &'a Call,
+        failure: Failure,
+    },
     /// The call brought no reply. That is waiting, unless it keeps happening while the model answers others.
     Unanswered {
         call: &'a Call,

@@ -39,6 +39,7 @@ impl Run<'_> {
         // A quota is checked between calls, and a provider's batch holds one call for each job.
         let is_serial = definition.quota.max_cost_usd.is_some()
             || definition.quota.max_tokens.is_some()
+            || definition.quota.max_duration_ms.is_some()
             || definition.tier == Tier::Batch;
         // The first chunk goes alone, so that a size or a cap that is too tight is paid for only once.
         if is_serial || self.state.answers.is_empty() { 1 } else { MAX_CALLS_IN_FLIGHT }
@@ -108,6 +109,11 @@ impl Run<'_> {
             }
             CallId::Disputes => (self.merged.as_ref().map_or("", |merged| &merged.evidence).into(), &[]),
         }
+    }
+
+    /// Whether the job still wants a reply to `call`.
+    pub fn is_in_flight(&self, call: &Call) -> bool {
+        !self.state.is_final() && self.in_flight.iter().any(|(id, _)| *id == call.id)
     }
 
     /// Whether `call` corrects a reply, or tries another model.

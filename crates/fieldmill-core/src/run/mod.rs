@@ -109,8 +109,9 @@ impl<'a> Run<'a> {
                 self.end_flight(call);
                 self.handle_overflow(&call.id, failure, now);
             }
+            ActionOutcome::Rejected { call, failure } => self.give_up_on(call, failure, now),
             ActionOutcome::Unanswered { call, cause, were_others_answered } => {
-                self.handle_unanswered(&call.id, cause, were_others_answered, now);
+                self.handle_unanswered(call, cause, were_others_answered, now);
             }
             ActionOutcome::OutOfTime => {
                 let allowed = self.extractor.definition().quota.max_duration_ms.unwrap_or_default();

@@ -80,6 +80,13 @@ impl<'a> Run<'a> {
             self.change = if is_long { Change::BetweenChunks } else { Change::SinceDeferred };
         }
         self.merge_if_complete(now);
+        // If a store has lost answers, the calls that came after all of them have nothing to be about yet.
+        if self.merged.is_none() {
+            self.state.close_call(&CallId::Disputes);
+        }
+        if self.chunks.as_ref().is_some_and(|chunks| !chunks.is_joined()) {
+            self.state.close_call(&CallId::Repeats);
+        }
     }
 
     /// Starts on the document's chunks, from what the checkpoint has of them.

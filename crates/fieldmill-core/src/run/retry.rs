@@ -73,14 +73,24 @@ impl Run<'_> {
         }
     }
 
-    pub(super) fn handle_unanswered(&mut self, id: &CallId, cause: &str, were_others_answered: bool, now: Timestamp) {
-        let Some(open) = self.state.call_mut(id) else { return };
+    pub(super) fn handle_unanswered(&mut self, call: &Call, cause: &str, were_others_answered: bool, now: Timestamp) {
+        let Some(open) = self.state.call_mut(&call.id) else { return };
         open.failed_calls += 1;
         open.strikes += u32::from(were_others_answered);
         if open.failed_calls >= MAX_FAILED_CALLS && open.strikes >= MAX_STRIKES {
             let calls = open.failed_calls;
             let message = format!("{calls} calls in a row failed while the model answered others; the last: {cause}");
-            self.fail(Failure::new(ErrorTag::ModelError, message), now);
+            self.give_up_on(call, Failure::new(ErrorTag::ModelError, message), now);
+        }
+    }
+
+    /// Ends the job, unless the call only checks a join. That join is then flagged.
+    pub(super) fn give_up_on(&mut self, call: &Call, failure: Failure, now: Timestamp) {
+        self.end_flight(call);
+        if self.state.call(&call.id).is_some() && !self.is_essential(&call.id) {
+            self.add_answer(Answer::missing(&call.id), now);
+        } else {
+            self.fail(failure, now);
         }
     }
 

@@ -90,7 +90,7 @@ pub(super) fn converse(
         events.extend(run.take_events());
         store.save(run.checkpoint());
         if restart() {
-            assert_eq!(Checkpoint::from_json(&run.checkpoint().to_json()).unwrap(), *run.checkpoint());
+            assert_eq!(serde_json::from_value::<Checkpoint>(json!(run.checkpoint())).unwrap(), *run.checkpoint());
             run = start(store.load());
             in_flight.clear();
         }

@@ -72,8 +72,31 @@ async fn a_chunk_that_ends_the_job_leaves_the_calls_in_flight_in_its_bill() {
 
 #[tokio::test(start_paused = true)]
 async fn a_quota_is_passed_by_one_call_at_most() {
-    let model = ScriptedModel::new(|shown, _| Scripted::Reply(listed(shown)));
-    let prepared = model.prepare(&format!("quota: {{maxTokens: 500}}\n{LISTER}"), "");
+    for quota in ["maxTokens: 500", "maxDurationMs: 4500"] {
+        let model = ScriptedModel::new(|shown, _| Scripted::Reply(listed(shown)));
+        let prepared = model.prepare(&format!("quota: {{{quota}}}\n{LISTER}"), "");
+        let result = MemoryHost::default().drive(&prepared, &long_text().into()).await.0.unwrap();
+        assert_eq!((result.status, model.calls().len()), (Status::Quota, 5), "{quota}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_call_goes_out_once_the_job_has_ended() {
+    let model = ScriptedModel::new(
+        |shown, number| if number == 1 { Scripted::Refusal } else { Scripted::Reply(listed(shown)) },
+    );
+    let prepared = model.prepare(LISTER, "max_concurrency = 1");
     let result = MemoryHost::default().drive(&prepared, &long_text().into()).await.0.unwrap();
-    assert_eq!((result.status, result.usage.total_tokens()), (Status::Quota, 5 * CALL_TOKENS));
+    assert_eq!((result.status, model.calls().len()), (Status::Error, 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_context_that_the_provider_rejects_costs_no_record() {
+    let is_context = |shown: &str| shown.len() < 1000;
+    let model =
+        ScriptedModel::new(
+            move |shown, _| if is_context(shown) { Scripted::Error(400) } else { Scripted::Reply(listed(shown)) },
+        );
+    let result = MemoryHost::default().drive(&model.prepare(LISTER, ""), &long_text().into()).await.0.unwrap();
+    assert_eq!((result.output, result.flags), (Some(listed(&long_text())), Vec::new()));
 }

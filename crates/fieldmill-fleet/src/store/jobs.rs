@@ -74,7 +74,7 @@ verdicts! {
 verdicts! {
     Saved {
         "saved" => Stored,
-        /// The spend and the head are stored, but Redis has lost earlier answers, as it can in a failover.
+        /// Redis has lost earlier saves, as it can in a failover. Only the reservation is given back.
         "incomplete" => AnswersLost,
         /// The spend is recorded, but the job is someone else's now.
         "fenced" => Fenced,

@@ -219,6 +219,7 @@ async fn a_checkpoints_pieces_are_added_replaced_and_missed() {
     save(0, Some(20)).await;
     assert_eq!(outputs().await, [20]);
     assert_eq!(save(2, Some(22)).await, Saved::AnswersLost);
+    assert_eq!(outputs().await, [20]);
     save(0, None).await;
     assert_eq!(outputs().await, [0; 0]);
 }

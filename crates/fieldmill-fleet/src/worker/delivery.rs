@@ -129,7 +129,7 @@ impl<'a> Work<'a> {
                 .or(self.source.batch.control.borrow().options.events)
                 .unwrap_or(self.context.settings.events),
             clock: Mutex::new(clock),
-            saved: tokio::sync::Mutex::new(claimed.stored),
+            saved: tokio::sync::Mutex::new(claimed.stored.into()),
             answer: Mutex::new(claimed.answer),
             has_used_answer: false.into(),
             is_deferred: false,

@@ -47,8 +47,7 @@ pub(super) struct FleetHost<'a> {
     pub address: &'a ReturnAddress,
     pub level: EventLevel,
     pub clock: Mutex<HoldClock>,
-    /// What was last saved, in case Redis loses it.
-    pub saved: tokio::sync::Mutex<StoredJob>,
+    pub saved: tokio::sync::Mutex<LastSave>,
     /// What a provider's batch gave for the job, until the engine takes it.
     pub answer: Mutex<Option<Box<Deferred>>>,
     pub has_used_answer: AtomicBool,
@@ -56,6 +55,21 @@ pub(super) struct FleetHost<'a> {
     pub is_deferred: bool,
     /// A job that workers have died with holds this until it has come through a call.
     pub quarantine: Mutex<Option<SemaphorePermit<'a>>>,
+}
+
+/// What was last saved, in case Redis loses it.
+pub(super) struct LastSave {
+    /// It is `None` once the job has its outcome, and so needs no further call.
+    checkpoint: Option<Checkpoint>,
+    answers: StoredAnswers,
+    /// Another worker has had the job since, so nothing of this one's may be put back.
+    is_fenced: bool,
+}
+
+impl From<StoredJob> for LastSave {
+    fn from(StoredJob { checkpoint, answers }: StoredJob) -> Self {
+        Self { checkpoint: Some(checkpoint), answers, is_fenced: false }
+    }
 }
 
 /// When a delivery that is waiting must go back to the broker.
@@ -94,20 +108,26 @@ pub(super) fn interrupt_for(control: &Control, job_id: &str) -> Option<Interrupt
 }
 
 impl FleetHost<'_> {
-    /// Stores `checkpoint` and notes that in `answers`. False if the job is someone else's now.
-    async fn store(&self, checkpoint: &Checkpoint, answers: &mut StoredAnswers, saving: Saving<'_>) -> Result<bool> {
+    /// Stores `checkpoint` and notes that in `saved`. False if the job is someone else's now.
+    async fn store(&self, checkpoint: &Checkpoint, saved: &mut LastSave, saving: Saving<'_>) -> Result<bool> {
         let fleet = &self.context.fleet;
-        let update = answers.update_to(checkpoint);
+        let update = saved.answers.update_to(checkpoint);
         match fleet.retry(|| fleet.store.save(self.lease, &update, saving)).await? {
             Saved::Stored => Ok(true),
-            Saved::LeaseLost | Saved::AnswersLost => Box::pin(self.restore(checkpoint, answers)).await,
-            Saved::Fenced => Ok(false),
+            Saved::LeaseLost | Saved::AnswersLost => Box::pin(self.restore(checkpoint, saved)).await,
+            Saved::Fenced => {
+                saved.is_fenced = true;
+                Ok(false)
+            }
         }
     }
 
     /// After Redis has lost data: takes the lease again, and puts back `checkpoint` with all that it has spent.
-    async fn restore(&self, checkpoint: &Checkpoint, answers: &mut StoredAnswers) -> Result<bool> {
+    async fn restore(&self, checkpoint: &Checkpoint, saved: &mut LastSave) -> Result<bool> {
         let fleet = &self.context.fleet;
+        if saved.is_fenced {
+            return Ok(false);
+        }
         let Claim::Claimed { stored, .. } = fleet.retry(|| fleet.store.claim(self.lease, u32::MAX)).await? else {
             return Ok(false);
         };
@@ -117,8 +137,8 @@ impl FleetHost<'_> {
         }
         let spent = checkpoint.usage().beyond(stored.checkpoint.usage());
         let settlement = Settlement { reservation: None, spent, model: checkpoint.model() };
-        *answers = stored.answers;
-        let update = answers.update_to(checkpoint);
+        saved.answers = stored.answers;
+        let update = saved.answers.update_to(checkpoint);
         let saving = Saving { settlement, uses_answer: false };
         Ok(fleet.retry(|| fleet.store.save(self.lease, &update, saving)).await? == Saved::Stored)
     }
@@ -149,8 +169,9 @@ impl FleetHost<'_> {
             // For a stop, the next heartbeat brings the control that interrupts this job.
             Reserved::Wait | Reserved::Stopped => return Ok(wait()),
             Reserved::LeaseLost => {
-                let StoredJob { checkpoint, answers } = &mut *self.saved.lock().await;
-                return Ok(if Box::pin(self.restore(checkpoint, answers)).await? { wait() } else { None });
+                let mut saved = self.saved.lock().await;
+                let Some(checkpoint) = saved.checkpoint.clone() else { return Ok(None) };
+                return Ok(if Box::pin(self.restore(&checkpoint, &mut saved)).await? { wait() } else { None });
             }
             Reserved::BudgetSpent => (reasons::budget(options.budget.unwrap_or_default(), bound), None),
             Reserved::DailyBudgetSpent => {
@@ -216,7 +237,7 @@ impl JobStore for FleetHost<'_> {
     async fn save(&self, checkpoint: &Checkpoint, settlement: Settlement<'_>) -> std::result::Result<(), Interrupt> {
         let saving = Saving { settlement, uses_answer: self.has_used_answer.swap(false, Ordering::Relaxed) };
         let mut saved = self.saved.lock().await;
-        let stored = self.store(checkpoint, &mut saved.answers, saving).await;
+        let stored = self.store(checkpoint, &mut saved, saving).await;
         if let Some(reservation) = settlement.reservation {
             lock(&self.quarantine).take();
             if stored.is_err() {
@@ -226,9 +247,7 @@ impl JobStore for FleetHost<'_> {
         if settlement.spent.total_tokens() > 0 {
             lock(&self.clock).progressed_at = Instant::now();
         }
-        if !checkpoint.is_final() {
-            saved.checkpoint = checkpoint.clone();
-        }
+        saved.checkpoint = (!checkpoint.is_final()).then(|| checkpoint.clone());
         if matches!(stored, Ok(true)) { Ok(()) } else { Err(Interrupt::Requeue) }
     }
 }

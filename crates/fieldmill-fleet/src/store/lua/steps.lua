@@ -104,13 +104,13 @@ function steps.save(key, holder, worker, call, bound, checkpoint, kept, piece, u
     add_to_ledger(...)
     return 'fenced'
   end
+  if kept ~= '' and kept ~= '0' and redis.call('HEXISTS', checkpoints, key .. kept) == 0 then return 'incomplete' end
   if was_open or redis.call('HGET', checkpoints, key) ~= checkpoint then add_to_ledger(...) end
   redis.call('HSET', checkpoints, key, checkpoint)
   -- A job that has come through a call is not what killed those workers.
   if crashes > 0 and call ~= '' then redis.call('HSET', leases, key, '0 ' .. holder) end
   if uses_answer == '1' then use_answer(key) end
   if kept ~= '' then
-    if kept ~= '0' and redis.call('HEXISTS', checkpoints, key .. kept) == 0 then return 'incomplete' end
     drop_pieces_after(key, tonumber(kept))
     if piece ~= '' then redis.call('HSET', checkpoints, key .. (kept + 1), piece) end
   end
