@@ -23,7 +23,7 @@ pub enum FlagKind {
     Ungrounded,
     /// The chunks of a long document gave different values, and the model chose.
     Conflict,
-    /// The chunks' lists could not be shown to fit together.
+    /// The chunks' answers could not be shown to fit together.
     Merge,
     /// The output is the extractor's default value.
     Default,

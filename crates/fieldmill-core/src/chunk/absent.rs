@@ -1,9 +1,11 @@
 //! The required fields that a chunk's answer may lack, since a cut can fall anywhere.
 
+use std::collections::HashSet;
+
 use serde_json::{Map, Value};
 
 use crate::Problem;
-use crate::json::pointer_step;
+use crate::json::{canonical, pointer_step};
 use crate::schema::shape::{Field, Kind, Shape, Shapes};
 
 /// The schema's own way to say that a document does not state this required field, if it has one.
@@ -15,12 +17,22 @@ fn empty_value(shapes: &Shapes, field: &Field) -> Option<Value> {
     }
 }
 
-/// Gives each absent required field its empty value, and puts the fields in the schema's order.
+/// Whether the schema says that a list of this shape has each item once.
+pub(super) fn is_set(shapes: &Shapes, shape: &Shape) -> bool {
+    shapes.sole(shape).is_some_and(|shape| shape.constraints.get("uniqueItems") == Some(&Value::Bool(true)))
+}
+
+/// Gives each absent required field its empty value, puts the fields in the schema's order, and has a set keep each
+/// item once.
 pub(super) fn fill(shapes: &Shapes, shape: &Shape, value: &mut Value) {
     match (shapes.sole(shape).map(|shape| &shape.kind), value) {
-        (Some(Kind::List(shape)), Value::Array(items)) => {
-            for item in items {
-                fill(shapes, shape, item);
+        (Some(Kind::List(item_shape)), Value::Array(items)) => {
+            for item in items.iter_mut() {
+                fill(shapes, item_shape, item);
+            }
+            if is_set(shapes, shape) {
+                let mut seen = HashSet::new();
+                items.retain(|item| seen.insert(canonical(item.clone())));
             }
         }
         (Some(Kind::Map(shape)), Value::Object(members)) => {

@@ -1,16 +1,20 @@
-//! Guessing from the text alone which earlier lines a chunk stands under.
+//! Guessing which earlier lines a chunk stands under.
 //!
-//! A heading is of a rarer kind than the lines under it, so a chunk is shown the latest line of each rare kind.
+//! A heading is of a rarer kind than the lines under it, so a chunk is shown the latest line of each rare kind. Once an
+//! answer has taken a value from a heading, later chunks are also shown the latest line that has the same label.
 //! The guess only saves calls. A line too many is harmless, since what the context gives is taken off again, and
 //! `overlap.rs` notices a line too few.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
+use super::cut::line_around;
 use crate::ParsedDocument;
 
 const MAX_LINE_BYTES: usize = 400;
 const MAX_LINES: usize = 12;
+const MAX_LABELS: usize = 8;
+const LABEL_BYTES: usize = 24;
 /// The head of a section may take a few lines, which are all equally rare.
 const LINES_PER_RARITY: usize = 4;
 /// The search for lines of other kinds stops after so many, which keeps planning linear.
@@ -32,9 +36,14 @@ type LineKind<'a> = (Layout, &'a str);
 
 type Line<'a> = (Range<usize>, LineKind<'a>);
 
-/// The lines that may be headings, in the text's order. The key is how common their layout and their kind are.
 #[derive(Default)]
-pub(super) struct Headings<'a>(BTreeMap<(u32, u32), Vec<Line<'a>>>);
+pub(super) struct Headings<'a> {
+    text: &'a str,
+    /// The lines that may be headings, in the text's order. The key is how common their layout and their kind are.
+    by_rarity: BTreeMap<(u32, u32), Vec<Line<'a>>>,
+    /// The texts that stand before a heading's value, such as `Account: `, each with the ends of its occurrences.
+    labels: Vec<(&'a str, Vec<usize>)>,
+}
 
 impl<'a> Headings<'a> {
     pub fn of(document: &'a ParsedDocument<'_>) -> Self {
@@ -53,19 +62,40 @@ impl<'a> Headings<'a> {
                 lines.push((place, kind));
             }
         }
-        let mut headings = Self::default();
+        let mut headings = Self { text: &document.text, ..Self::default() };
         for (place, kind) in lines {
             // The first line is often a table's header, and no other line may take its place.
             let rarity = if place.start == 0 { (0, 0) } else { (1 + layouts[&kind.0].ilog2(), kinds[&kind].ilog2()) };
-            headings.0.entry(rarity).or_default().push((place, kind));
+            headings.by_rarity.entry(rarity).or_default().push((place, kind));
         }
         headings
     }
 
-    /// The lines to show before `overlap`, which take at most `room` bytes. The rarest are chosen first.
+    /// Notes the label before a value that a heading states at the byte `at`.
+    pub fn learn(&mut self, at: usize) {
+        let Some(before) = self.text.get(self.text.ceil_char_boundary(at.saturating_sub(LABEL_BYTES))..at) else {
+            return;
+        };
+        // The label keeps the line break before it. A number in it would be another in the next heading.
+        let line = &before[before.rfind('\n').unwrap_or(0)..];
+        let label = line.rsplit(|c: char| c.is_numeric()).next().unwrap_or_default();
+        let is_new = self.labels.iter().all(|(known, _)| *known != label);
+        if is_new && !label.trim().is_empty() && self.labels.len() < MAX_LABELS {
+            let ends = self.text.match_indices(label).map(|(start, _)| start + label.len()).collect();
+            self.labels.push((label, ends));
+        }
+    }
+
+    /// The lines to show before `overlap`, which take at most `room` bytes. Labelled lines come on top of that.
     pub fn before(&self, overlap: Range<usize>, mut room: usize) -> Vec<Range<usize>> {
         let mut chosen = Vec::new();
-        for lines in self.0.values() {
+        for (_, ends) in &self.labels {
+            let latest = ends[..ends.partition_point(|end| *end < overlap.end)].last();
+            if let Some(end) = latest.filter(|end| **end < overlap.start) {
+                chosen.push(line_around(self.text, *end..*end));
+            }
+        }
+        for lines in self.by_rarity.values() {
             let earlier = &lines[..lines.partition_point(|(place, _)| place.end <= overlap.end)];
             let mut seen = Vec::new();
             for (place, kind) in earlier.iter().rev().take(SEARCH_DEPTH) {

@@ -27,6 +27,11 @@ pub(super) fn lists<'v>(shapes: &Shapes, output: &'v Value) -> Vec<(Path, &'v [V
     collect(shapes, Some(&shapes.root), output, Path::new())
 }
 
+/// The keys of `path` that are data from the document, as a map's are, and no field's name.
+pub(super) fn data_keys<'p>(shapes: &Shapes, path: &'p [String]) -> Vec<&'p String> {
+    path.iter().filter(|key| !shapes.has_field(key)).collect()
+}
+
 /// The list at `path`, which is empty if `output` has none there.
 pub(super) fn list_at<'v>(output: &'v Value, path: &[String]) -> &'v [Value] {
     items(path.iter().fold(output, |value, key| &value[key]))

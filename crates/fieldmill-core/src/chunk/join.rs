@@ -6,19 +6,25 @@
 
 use serde_json::Value;
 
-use super::item::{is_blank, is_group, is_same, items, members, own_values};
+use super::item::{is_blank, is_same, items, members, own_values};
 use crate::ground::Locator;
+
+const COMPARED_ENTRIES: usize = 4;
 
 pub(super) struct Joiner<'a> {
     /// Searches the text of the context.
     context: &'a Locator<'a>,
+    /// Searches the overlap and the chunk.
+    unbroken: &'a Locator<'a>,
     /// Whether every answer so far has fitted the one that it was joined to.
     pub is_exact: bool,
+    /// Whether a group has mostly gained entries that it had already.
+    pub has_repeated_entries: bool,
 }
 
 impl<'a> Joiner<'a> {
-    pub fn new(context: &'a Locator<'a>) -> Self {
-        Self { context, is_exact: true }
+    pub fn new(context: &'a Locator<'a>, unbroken: &'a Locator<'a>) -> Self {
+        Self { context, unbroken, is_exact: true, has_repeated_entries: false }
     }
 
     /// Adds to `whole` what `after` has beyond `before`, which is the answer for the context alone.
@@ -31,10 +37,12 @@ impl<'a> Joiner<'a> {
             let full = &after[pair];
             // Before the last item, other wording is only the model's noise, but a group may still gain entries.
             let is_last = index + 1 == before.len();
+            self.is_exact &= is_last || !self.takes_value_from_below(cut, full);
             if cut == full || !(is_last || entries(full) > entries(cut)) {
                 continue;
             }
-            match whole.iter_mut().rfind(|item| self.agrees(cut, item)) {
+            // A list that is itself an item has no values to be known by.
+            match whole.iter_mut().rfind(|item| (is_last && cut.is_array()) || self.agrees(cut, item)) {
                 Some(item) => self.complete(item, cut, full),
                 None => {
                     self.is_exact = false;
@@ -49,6 +57,27 @@ impl<'a> Joiner<'a> {
         }
     }
 
+    /// Whether an item has gained a value that stands after the cut, as the name in a closing line does.
+    /// The items before the overlap may then lack it too.
+    fn takes_value_from_below(&self, cut: &Value, full: &Value) -> bool {
+        let is_from_below = |value: &Value| !is_blank(value) && !self.context.has(value) && self.unbroken.has(value);
+        cut != full
+            && paired_members(full, cut).into_iter().any(|(value, before)| is_blank(before) && is_from_below(value))
+    }
+
+    /// Whether the first new item began before the overlap, although the context alone did not give it.
+    /// The model then saw its heading and its end, and perhaps not its middle.
+    pub fn has_hole(&self, earlier: &[Value], before: &[Value], after: &[Value]) -> bool {
+        let Some(first_new) = after.get(before.len()) else { return false };
+        let inherited: Vec<&Value> = earlier.last().into_iter().chain(before).flat_map(own_values).collect();
+        let is_only_in_heading = |value: &Value| self.context.has(value) && !self.unbroken.has(value);
+        // The items after it show that a value is a heading's, and not its own.
+        let is_shared = |value| after.get(before.len() + 1).is_some_and(|next| own_values(next).contains(&value));
+        own_values(first_new)
+            .into_iter()
+            .any(|value| !inherited.contains(&value) && !is_shared(value) && is_only_in_heading(value))
+    }
+
     /// For each item of `before`, its place in `after`.
     fn pair(&mut self, before: &[Value], after: &[Value]) -> Vec<Option<usize>> {
         if self.starts(before, after) {
@@ -56,16 +85,18 @@ impl<'a> Joiner<'a> {
         }
         // The model skipped an item in one answer, or changed the order. Then only an item's values can pair it.
         let mut pairs: Vec<Option<usize>> = Vec::new();
+        let mut is_paired = vec![false; after.len()];
         for cut in before {
-            let mut matches =
-                (0..after.len()).filter(|at| !pairs.contains(&Some(*at)) && self.agrees(cut, &after[*at]));
+            let mut matches = (0..after.len()).filter(|at| !is_paired[*at] && self.agrees(cut, &after[*at]));
             let pair = matches.next();
-            self.is_exact &= matches.next().is_none();
+            self.is_exact = self.is_exact && matches.next().is_none();
+            if let Some(pair) = pair {
+                is_paired[pair] = true;
+            }
             pairs.push(pair);
         }
         // Unless all up to the cut is accounted for, an item that looks new may be one that an earlier chunk gave.
-        let is_paired_up_to = |last: usize| (0..last).all(|at| pairs.contains(&Some(at)));
-        self.is_exact &= pairs.last().copied().flatten().is_some_and(is_paired_up_to);
+        self.is_exact &= pairs.last().copied().flatten().is_some_and(|last| !is_paired[..last].contains(&false));
         pairs
     }
 
@@ -97,7 +128,15 @@ impl<'a> Joiner<'a> {
     fn complete(&mut self, item: &mut Value, cut: &Value, full: &Value) {
         match (item, full) {
             _ if cut == full || is_blank(full) => {}
-            (Value::Array(whole), Value::Array(after)) => self.join(whole, items(cut), after),
+            (Value::Array(whole), Value::Array(after)) => {
+                let known = whole.len();
+                self.join(whole, items(cut), after);
+                // A few of the new entries show enough, and comparing all would take quadratic time.
+                let (old, new) = whole.split_at(known);
+                let compared = &new[..new.len().min(COMPARED_ENTRIES)];
+                self.has_repeated_entries |=
+                    2 * compared.iter().filter(|entry| old.contains(entry)).count() > compared.len();
+            }
             (Value::Object(known), Value::Object(given)) => {
                 for (key, value) in given {
                     if cut[key] != *value {
@@ -110,16 +149,6 @@ impl<'a> Joiner<'a> {
             (known, _) => *known = full.clone(),
         }
     }
-}
-
-/// Whether the first new item is a group that began before the overlap, although the context alone did not give it.
-/// The model then saw its heading and its end, and perhaps not its middle.
-pub(super) fn has_hole(before: &[Value], after: &[Value], context: &Locator<'_>, unbroken: &Locator<'_>) -> bool {
-    let Some(first_new) = after.get(before.len()).filter(|item| is_group(item)) else { return false };
-    let inherited = before.last().map(own_values).unwrap_or_default();
-    own_values(first_new)
-        .into_iter()
-        .any(|value| !inherited.contains(&value) && context.has(value) && !unbroken.has(value))
 }
 
 /// Each member of `one`, at any depth of objects, beside what `other` has in its place.

@@ -22,10 +22,10 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 
 pub use excerpt::Excerpt;
-use item::{Path, is_group, items, list_at, lists, members};
-use join::{Joiner, has_hole};
+use item::{Path, data_keys, is_group, items, list_at, lists, members, own_values};
+use join::Joiner;
 pub(crate) use merge::Dispute;
-use overlap::{Previous, Width};
+use overlap::{Previous, Width, is_dense};
 use plan::Plan;
 pub(crate) use record::Merged;
 use serde_json::Value;
@@ -45,6 +45,7 @@ pub(crate) struct Chunks<'a> {
     /// The chunks that are joined, from the first on.
     joined: Vec<ChunkReading>,
     lists: BTreeMap<Path, JoinedList>,
+    has_cut_off_text: bool,
     /// The answer that joining cannot go on without.
     awaited: Option<CallId>,
 }
@@ -62,6 +63,14 @@ struct JoinedList {
     /// For each item, the number of the chunk that it began in.
     origins: Vec<usize>,
     has_repeats_in_one_answer: bool,
+    /// Some answer has a group with an entry twice, so the model counts occurrences there too.
+    has_repeats_in_one_group: bool,
+    /// A later chunk has given a group entries that it had already.
+    has_repeated_entries: bool,
+    /// The number of the last chunk that added to the list, if the list was dense there.
+    last_dense_chunk: Option<usize>,
+    /// Some answer has had items in it.
+    was_given: bool,
     /// The cuts at which the join could not be shown to be right, as the first item after each.
     doubts: Vec<usize>,
     /// Set once even the widest context has not helped. The list is flagged, so no more is spent on it.
@@ -93,6 +102,7 @@ impl<'a> Chunks<'a> {
             due_overlaps: VecDeque::new(),
             joined: Vec::new(),
             lists: BTreeMap::new(),
+            has_cut_off_text: false,
             awaited: None,
         };
         for answer in answers {
@@ -169,7 +179,12 @@ impl<'a> Chunks<'a> {
             && let Some(excerpt) = self.plan.starting_at(self.joined_to())
         {
             match self.best_reading(excerpt) {
-                Ok((reading, unseen)) => self.join(reading, &unseen),
+                Ok((reading, unseen)) => {
+                    let was_widened = reading.excerpt != *excerpt;
+                    self.learn_headings(&reading, was_widened);
+                    self.note_cut_off_texts(&reading.excerpt);
+                    self.join(reading, &unseen);
+                }
                 Err(Awaited(call)) => self.awaited = Some(call),
             }
         }
@@ -197,11 +212,12 @@ impl<'a> Chunks<'a> {
 
         for width in [Width::LastItem, Width::WholeChunk] {
             let repairable = unseen.iter().filter(|(path, _)| !self.lists[path].is_beyond_repair);
+            let keys: Vec<&String> = repairable.clone().flat_map(|(path, _)| data_keys(self.shapes, path)).collect();
             let repairable: Vec<&[Value]> = repairable.map(|(_, list)| *list).collect();
             if repairable.is_empty() {
                 break;
             }
-            let wider = previous.widen(&reading.excerpt, &repairable, width);
+            let wider = previous.widen(&reading.excerpt, &keys, &repairable, width);
             // The context alone is cheap, and shows whether the chunk is worth reading again.
             let context = self.answer(CallId::Overlap(wider.clone()))?;
             let mut still_unseen = unseen.clone();
@@ -215,6 +231,26 @@ impl<'a> Chunks<'a> {
             }
         }
         Ok((reading, unseen.into_iter().map(|(path, _)| path).collect()))
+    }
+
+    /// A list's first items show which headings matter, and so do those that needed a wider context.
+    fn learn_headings(&mut self, reading: &ChunkReading, was_widened: bool) {
+        let chunk = Previous::new(&self.document.text, &reading.excerpt);
+        for (path, list) in lists(self.shapes, &reading.chunk.output) {
+            if !list.is_empty() && (was_widened || self.lists.get(&path).is_none_or(|known| !known.was_given)) {
+                for at in chunk.heading_places(&data_keys(self.shapes, &path), list) {
+                    self.plan.learn_heading(at);
+                }
+            }
+        }
+    }
+
+    /// No chunk can give all of a text that is outside any list and longer than the overlap, if a cut divides it.
+    fn note_cut_off_texts(&mut self, next: &Excerpt) {
+        let Some(last) = self.joined.last() else { return };
+        let previous = Previous::new(&self.document.text, &last.excerpt);
+        self.has_cut_off_text |=
+            own_values(&last.chunk.output).into_iter().any(|value| previous.is_cut_off(value, next));
     }
 
     fn join(&mut self, reading: ChunkReading, unseen: &[Path]) {
@@ -232,13 +268,27 @@ impl<'a> Chunks<'a> {
             let before = reading.before(&path);
             let list = self.lists.entry(path).or_default();
             let first_new = list.items.len();
-            let mut joiner = Joiner::new(&context);
+            let number = self.joined.len();
+            let mut joiner = Joiner::new(&context, &unbroken);
             joiner.join(&mut list.items, before, after);
-            list.origins.resize(list.items.len(), self.joined.len());
+            list.origins.resize(list.items.len(), number);
+            list.was_given |= !after.is_empty();
+            list.has_repeated_entries |= joiner.has_repeated_entries;
             list.has_repeats_in_one_answer = list.has_repeats_in_one_answer || !repeats::find(after).is_empty();
+            list.has_repeats_in_one_group = list.has_repeats_in_one_group || repeats::has_repeats_in_groups(after);
+
+            // If a dense list goes on after a whole chunk with nothing, that chunk may hold one item that no call saw whole.
+            let mut follows_gap = false;
+            if before != after {
+                follows_gap = list.last_dense_chunk.is_some_and(|last| last + 1 < number);
+                list.last_dense_chunk = is_dense(after.len(), &reading.excerpt).then_some(number);
+            }
             let is_unchecked = lacks_context_answer && !after.is_empty();
-            let is_doubtful = !joiner.is_exact || is_unchecked || has_hole(before, after, &context, &unbroken);
-            if is_doubtful && list.doubts.last() != Some(&first_new) {
+            if !joiner.is_exact
+                || is_unchecked
+                || follows_gap
+                || joiner.has_hole(&list.items[..first_new], before, after)
+            {
                 list.doubts.push(first_new);
             }
         }

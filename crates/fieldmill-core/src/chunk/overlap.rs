@@ -8,7 +8,7 @@ use std::ops::Range;
 use serde_json::Value;
 
 use super::Excerpt;
-use super::cut::{break_before, line_around};
+use super::cut::{break_before, line_around, usual_overlap};
 use super::item::{is_blank, is_group, is_same, items, marks, members, own_values};
 use super::join::paired_members;
 use crate::ground::{Locator, Spelling};
@@ -46,7 +46,25 @@ impl<'a> Previous<'a> {
     /// Whether `seen`, the answer for the context of `next`, has whatever of `list` may be open at the cut.
     pub fn is_seen(&self, list: &[Value], seen: &[Value], next: &Excerpt) -> bool {
         let Some(last) = list.last() else { return true };
-        seen.last().is_some_and(|seen| self.is_end_of(last, seen, next)) || self.has_ended(list, next)
+        if !seen.last().is_some_and(|seen| self.is_end_of(last, seen, next)) {
+            return self.has_ended(list, next);
+        }
+        let is_in_overlap = |item: &Value| {
+            marks(item).into_iter().filter_map(|mark| self.places(mark).last()).any(|place| place.start >= next.overlap)
+        };
+        // If a dense list's last item is only among the headings, what is left out after it may change the next ones.
+        let is_quoted_row = !is_group(last) && self.last_place(last).is_some();
+        if is_quoted_row && is_dense(list.len(), self.excerpt) && !is_in_overlap(last) {
+            return false;
+        }
+        // The last item may need no heading, although the other kinds of item in its list do.
+        let is_shown = |item: &Value| seen.iter().any(|seen| self.is_end_of(item, seen, next));
+        let needs_heading = |item: &&Value| !is_group(item) && !self.is_short(item);
+        last_of_each_kind(list)
+            .into_iter()
+            .skip(1)
+            .filter(needs_heading)
+            .all(|item| is_shown(item) || !is_in_overlap(item))
     }
 
     fn is_end_of(&self, item: &Value, seen: &Value, next: &Excerpt) -> bool {
@@ -73,13 +91,15 @@ impl<'a> Previous<'a> {
         is_long && self.places(value).next().is_none()
     }
 
-    /// Whether the list's items are short, and the last stands before the overlap. Then none can be open at the cut.
+    /// Whether the list is a few short items, of which the last stands before the overlap. Nothing says then that one
+    /// is open at the cut. In a dense list such a gap is unusual, and may be a long item or a new heading.
     fn has_ended(&self, list: &[Value], next: &Excerpt) -> bool {
         let is_before_overlap = |item: &Value| {
             let place = self.last_place(item);
             place.is_some_and(|place| place.end <= next.overlap)
         };
-        list.last().is_some_and(is_before_overlap)
+        !is_dense(list.len(), self.excerpt)
+            && list.last().is_some_and(is_before_overlap)
             && list.iter().rev().take(MEASURED_ITEMS).all(|item| self.is_short(item))
     }
 
@@ -103,12 +123,38 @@ impl<'a> Previous<'a> {
         })
     }
 
-    /// The chunk of `next` with a context that should show the last items of `lists`.
-    pub fn widen(&self, next: &Excerpt, lists: &[&[Value]], width: Width) -> Excerpt {
+    /// Where headings state what the last items of `list` stand under: the `keys` of maps, the values
+    /// of groups, and the values that several items share although the text has them less often.
+    pub fn heading_places(&self, keys: &[&String], mut list: &[Value]) -> Vec<usize> {
+        let keys: Vec<Value> = keys.iter().map(|key| key.as_str().into()).collect();
+        let mut values: Vec<&Value> = keys.iter().collect();
+        while let Some(group) = list.last().filter(|last| is_group(last)) {
+            values.extend(own_values(group));
+            list = members(group).into_iter().map(items).rfind(|entries| !entries.is_empty()).unwrap_or_default();
+        }
+        let shared: Vec<&Value> = list.iter().rev().take(MEASURED_ITEMS).flat_map(own_values).collect();
+        for value in &shared {
+            let uses = shared.iter().filter(|other| *other == value).count();
+            if !values.contains(value) && self.places(value).take(uses).count() < uses {
+                values.push(value);
+            }
+        }
+        values.into_iter().filter_map(|value| self.places(value).next()).map(|place| place.start).collect()
+    }
+
+    /// Whether `value` is a text that runs up to the cut, from further back than the overlap of `next`.
+    pub fn is_cut_off(&self, value: &Value, next: &Excerpt) -> bool {
+        let is_at_cut = |place: Range<usize>| self.text[place.end..next.start].trim().is_empty();
+        value.as_str().is_some_and(|text| text.len() > next.start - next.overlap) && self.places(value).any(is_at_cut)
+    }
+
+    /// The chunk of `next` with a context that should show the last items of `lists`, and the `keys` that they are under.
+    pub fn widen(&self, next: &Excerpt, keys: &[&String], lists: &[&[Value]], width: Width) -> Excerpt {
         let mut headings = next.headings.clone();
         // Four times the overlap gives an item that the text does not quote a chance too.
         let mut overlap = next.start.saturating_sub(4 * (next.start - next.overlap));
-        let mut open: Vec<&Value> = lists.iter().filter_map(|list| list.last()).collect();
+        headings.extend(self.heading_places(keys, &[]).into_iter().map(|at| line_around(self.text, at..at)));
+        let mut open: Vec<&Value> = lists.iter().flat_map(|list| last_of_each_kind(list)).collect();
         while let Some(item) = open.pop() {
             for value in own_values(item) {
                 let first_and_last = self.places(value).next().into_iter().chain(self.places(value).last());
@@ -133,4 +179,25 @@ impl<'a> Previous<'a> {
         let overlap = break_before(self.text, overlap, length / 4).unwrap_or(overlap);
         Excerpt::new(self.text, headings, overlap, next.start..next.end)
     }
+}
+
+/// Whether a chunk has so many `items` that its overlap would usually hold one.
+pub(super) fn is_dense(items: usize, chunk: &Excerpt) -> bool {
+    let bytes = chunk.end - chunk.start;
+    2 * items * usual_overlap(bytes) >= bytes.max(1) && items > 2
+}
+
+/// The list's last item, and then the last with each other set of fields among the few before it.
+fn last_of_each_kind(list: &[Value]) -> Vec<&Value> {
+    let fields = |item: &Value| {
+        let given = item.as_object().into_iter().flatten().filter(|(_, value)| !is_blank(value));
+        given.map(|(key, _)| key.clone()).collect::<Vec<_>>()
+    };
+    let mut found: Vec<&Value> = Vec::new();
+    for item in list.iter().rev().take(MEASURED_ITEMS) {
+        if found.is_empty() || (!is_group(item) && found.iter().all(|known| fields(known) != fields(item))) {
+            found.push(item);
+        }
+    }
+    found
 }

@@ -56,6 +56,11 @@ impl<'a> Plan<'a> {
         self.planned_to = self.planned_to.min(chunk.start);
     }
 
+    /// Notes that a heading states a value at the byte `at`, for the chunks that are still to be cut.
+    pub fn learn_heading(&mut self, at: usize) {
+        self.headings.learn(at);
+    }
+
     pub fn starting_at(&self, start: usize) -> Option<&Excerpt> {
         self.chunks.get(&start)
     }

@@ -10,6 +10,7 @@ use super::repeats::{Repeats, fold};
 use super::{Chunks, Excerpt, absent};
 use crate::extractor::dispute_key;
 use crate::json::pointer;
+use crate::schema::shape::{Kind, Shape};
 use crate::{CallId, Conflict, Flag, FlagKind, Repair};
 
 /// A flag names this many of a list's doubtful cuts.
@@ -56,10 +57,7 @@ impl Chunks<'_> {
         for (path, list) in &self.lists {
             let mut items = list.items.clone();
             let flag = |message: String| Flag::at(FlagKind::Merge, pointer(path), message);
-            if self.is_set(path) {
-                let mut seen = std::collections::HashSet::new();
-                items.retain(|item| seen.insert(crate::json::canonical(item.clone())));
-            } else {
+            if !self.is_set(path) {
                 match list.judge_repeats(list_at(verdicts, path)) {
                     Repeats::HappenedAgain => {}
                     Repeats::NamedAgain => conflicts.push(Conflict { path: pointer(path), values: fold(&mut items) }),
@@ -71,11 +69,27 @@ impl Chunks<'_> {
             if !list.doubts.is_empty() {
                 flags.push(flag(doubt_message(&list.doubts)));
             }
+            if list.has_repeated_entries && !list.has_repeats_in_one_group && !self.has_sets_in_items(path) {
+                flags.push(flag("several chunks gave an item's own list the same entries, and all were kept; `uniqueItems` keeps each once".into()));
+            }
             lists.insert(path.clone(), items);
+        }
+        if self.has_cut_off_text {
+            let message = "a long text runs up to where the document was cut, and may go on: raise `chunkTokens`";
+            flags.push(Flag::at(FlagKind::Merge, "", message));
         }
 
         let outputs: Vec<&Value> = self.joined.iter().map(|reading| &reading.chunk.output).collect();
         let (mut output, disputes) = merge(&outputs, lists);
+        // A map's key that only contexts gave is one that the model made up for rows whose heading it was not shown.
+        for (path, list) in &self.lists {
+            if let Some((key, parent)) = path.split_last().filter(|_| list.was_given && list.items.is_empty())
+                && !self.shapes.has_field(key)
+                && let Some(Value::Object(map)) = output.pointer_mut(&pointer(parent))
+            {
+                map.shift_remove(key);
+            }
+        }
         absent::fill(self.shapes, &self.shapes.root, &mut output);
         let evidence = evidence(&disputes, &self.document.text, &self.excerpts());
         Merged { output, disputes, evidence, conflicts, flags, repairs: self.repairs(), chunks: self.joined.len() }
@@ -85,11 +99,23 @@ impl Chunks<'_> {
         self.joined.iter().map(|reading| &reading.excerpt).collect()
     }
 
-    /// Whether the schema says that the list at `path` has each item once.
+    fn shape_at(&self, path: &Path) -> Option<&Shape> {
+        path.iter().try_fold(&self.shapes.root, |shape, key| self.shapes.sole(shape)?.kind.member(key))
+    }
+
     fn is_set(&self, path: &Path) -> bool {
-        let member = |shape, key: &String| self.shapes.sole(shape)?.kind.member(key);
-        let shape = path.iter().try_fold(&self.shapes.root, member).and_then(|shape| self.shapes.sole(shape));
-        shape.is_some_and(|shape| shape.constraints.get("uniqueItems") == Some(&Value::Bool(true)))
+        self.shape_at(path).is_some_and(|shape| absent::is_set(self.shapes, shape))
+    }
+
+    /// Whether the items of the list at `path` have lists of their own that are sets.
+    fn has_sets_in_items(&self, path: &Path) -> bool {
+        let kind_of = |shape| self.shapes.sole(shape).map(|shape| &shape.kind);
+        if let Some(Kind::List(item)) = self.shape_at(path).and_then(kind_of)
+            && let Some(Kind::Record(record)) = kind_of(item)
+        {
+            return record.fields.iter().any(|field| absent::is_set(self.shapes, &field.shape));
+        }
+        false
     }
 
     /// Each kind once. A path within a chunk's list is not the path in the joined one, so none is kept.
@@ -106,6 +132,8 @@ impl Chunks<'_> {
 }
 
 fn doubt_message(doubts: &[usize]) -> String {
+    let mut doubts = doubts.to_vec();
+    doubts.dedup();
     let mut places: Vec<String> = doubts.iter().take(NAMED_DOUBTS).map(usize::to_string).collect();
     if doubts.len() > NAMED_DOUBTS {
         places.push(format!("and {} more", doubts.len() - NAMED_DOUBTS));

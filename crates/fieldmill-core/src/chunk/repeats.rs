@@ -9,7 +9,7 @@ use std::fmt::Write;
 use serde_json::Value;
 
 use super::cut::line_around;
-use super::item::{is_group, marks, own_values};
+use super::item::{is_group, items, marks, members, own_values};
 use super::{Excerpt, JoinedList};
 use crate::excerpt;
 use crate::ground::{Locator, Spelling};
@@ -50,6 +50,12 @@ pub(super) fn find(items: &[Value]) -> Vec<(usize, usize)> {
         }
     }
     repeats
+}
+
+/// Whether some group in `list`, at any depth, has an entry twice.
+pub(super) fn has_repeats_in_groups(list: &[Value]) -> bool {
+    let mut inner_lists = list.iter().flat_map(members).map(items).filter(|entries| !entries.is_empty());
+    inner_lists.any(|entries| !find(entries).is_empty() || has_repeats_in_groups(entries))
 }
 
 impl JoinedList {

@@ -253,3 +253,97 @@ fn the_bytes_that_are_stored_grow_as_the_document_does() {
     };
     assert!(stored(20_000) < 16 * stored(2000));
 }
+
+/// The rows under headings such as "The next table lists money paid in.", each with the `side` that its heading means.
+fn sided_rows(text: &str) -> Vec<Value> {
+    let mut side = "debit";
+    let mut rows = Vec::new();
+    for line in text.lines() {
+        if let Some(direction) = line.strip_prefix("The next table lists money paid ") {
+            side = if direction == "in." { "credit" } else { "debit" };
+        } else if let Some(reference) = line.strip_prefix("Row ") {
+            rows.push(json!({"side": side, "ref": reference}));
+        }
+    }
+    rows
+}
+
+#[test]
+fn a_heading_that_no_item_quotes_still_applies_after_a_cut_in_its_preamble() {
+    for seed in 0..8 {
+        let mut rng = Rng::with_seed(seed);
+        let mut text = String::new();
+        for section in 0..12 {
+            text += &format!("The next table lists money paid {}.\n", ["in", "out"][section % 2]);
+            text += &"These terms apply to all of it.\n".repeat(rng.usize(25..40));
+            for _ in 0..rng.usize(20..40) {
+                text += &format!("Row R{}\n", rng.u32(..));
+            }
+        }
+        assert_eq!(merged_rows(&text, sided_rows), json!(sided_rows(&text)), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_long_item_among_short_ones_is_not_lost_by_a_model_that_lists_only_whole_items() {
+    let whole_only = |part: &str| {
+        let ticket = |text: &str| Some(json!({"body": text.split_once("It ends.")?.0.trim()}));
+        part.split("It begins.").skip(1).filter_map(ticket).collect::<Vec<_>>()
+    };
+    let ticket = |number: usize| {
+        let lines = if number.is_multiple_of(13) { 60 } else { 1 };
+        format!(
+            "It begins.\n{}It ends.\n",
+            (0..lines).map(|line| format!("Line {line} of ticket {number}.\n")).collect::<String>()
+        )
+    };
+    let text: String = (0..200).map(ticket).collect();
+    assert_eq!(merged_rows(&text, whole_only), json!(whole_only(&text)));
+}
+
+#[test]
+fn headings_that_read_as_sentences_are_learned_from_the_first_chunk() {
+    let read = |part: &str| {
+        let mut accounts = serde_json::Map::new();
+        let mut open = None;
+        for line in part.lines() {
+            if let Some(name) = line.strip_prefix("These rows belong to ") {
+                open = Some(accounts.entry(name.trim_end_matches('.')).or_insert(json!([])));
+            } else if let (Some(Value::Array(rows)), Ok(number)) = (open.as_deref_mut(), line.parse::<u32>()) {
+                rows.push(number.into());
+            }
+        }
+        json!({"accounts": accounts})
+    };
+    let section =
+        |name| format!("These rows belong to {name}.\n") + &(0..1500).map(|row| format!("{row}\n")).collect::<String>();
+    let text = ["Anna", "Ben", "Cleo"].map(section).concat();
+    let accounts = json!({"type": "object", "additionalProperties": {"type": "array", "items": {"type": "integer"}}});
+    let schema = json!({"type": "object", "properties": {"accounts": accounts}});
+    let extractor = extractor(json!({"schema": schema, "chunkTokens": 400}));
+    let Trace { result, calls, .. } =
+        converse(&extractor, &text.as_str().into(), |_, part| answer(read(part)), || false);
+    assert_eq!((result.output, result.flags), (Some(read(&text)), Vec::new()));
+    assert!(calls.len() <= 2 * result.details.parts + 4, "{} calls for {} chunks", calls.len(), result.details.parts);
+}
+
+#[test]
+fn what_no_join_can_mend_is_flagged() {
+    let flags = |schema: Value, text: String, read: &dyn Fn(&str) -> Value| {
+        let extractor = extractor(json!({"schema": schema, "chunkTokens": 300}));
+        let result = converse(&extractor, &text.into(), |_, part| answer(read(part)), || false).result;
+        result.flags.iter().map(|flag| flag.kind).collect::<Vec<_>>()
+    };
+    let lines = |count: usize| (0..count).map(|line| format!("Row {line}\n")).collect::<String>();
+
+    let notes = |part: &str| json!({"notes": part.split_once("Notes:\n").map(|(_, notes)| notes.trim())});
+    assert_eq!(flags(json!({"notes": "string"}), format!("Notes:\n{}", lines(400)), &notes), [FlagKind::Merge]);
+
+    let named_below = |part: &str| {
+        let account = part.split_once("Total for ").map(|(_, name)| name.trim());
+        let rows = part.lines().filter_map(|line| line.strip_prefix("Row "));
+        json!({"rows": rows.map(|row| json!({"row": row, "account": account})).collect::<Vec<_>>()})
+    };
+    let rows = json!({"rows": {"type": "array", "items": {"type": "object"}}});
+    assert_eq!(flags(rows, lines(400) + "Total for Anna\n", &named_below), [FlagKind::Merge]);
+}
