@@ -70,7 +70,9 @@ impl Amqp {
     pub fn queue(&self, binding: Option<(&str, &str)>) -> String {
         let declared = self.channel.queue_declare("".into(), QueueDeclareOptions::exclusive(), FieldTable::default());
         let queue = self.runtime.block_on(declared).unwrap().name().to_string();
-        binding.into_iter().for_each(|(exchange, pattern)| self.bind(&queue, exchange, pattern));
+        if let Some((exchange, pattern)) = binding {
+            self.bind(&queue, exchange, pattern);
+        }
         queue
     }
 

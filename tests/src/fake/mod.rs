@@ -406,11 +406,11 @@ impl Books {
             *allowance = (*allowance + elapsed * per_second).min(per_second);
         }
         let has_room = allowances.iter().zip(buckets).all(|(allowance, (_, cost))| *allowance >= cost as f64);
-        allowances
-            .iter_mut()
-            .zip(buckets)
-            .filter(|_| has_room)
-            .for_each(|(allowance, (_, cost))| *allowance -= cost as f64);
+        if has_room {
+            for (allowance, (_, cost)) in allowances.iter_mut().zip(buckets) {
+                *allowance -= cost as f64;
+            }
+        }
         has_room
     }
 

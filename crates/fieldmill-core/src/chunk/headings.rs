@@ -13,7 +13,9 @@ use crate::ParsedDocument;
 
 const MAX_LINE_BYTES: usize = 400;
 const MAX_LINES: usize = 12;
+/// Each label may add a line to every context.
 const MAX_LABELS: usize = 8;
+/// A label is at most this much of the text before a value.
 const LABEL_BYTES: usize = 24;
 /// The head of a section may take a few lines, which are all equally rare.
 const LINES_PER_RARITY: usize = 4;

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::item::{is_blank, is_same, items, members, own_values};
 use crate::ground::Locator;
 
+/// So many of a group's new entries are looked for among its earlier ones.
 const COMPARED_ENTRIES: usize = 4;
 
 pub(super) struct Joiner<'a> {

@@ -22,7 +22,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 
 pub use excerpt::Excerpt;
-use item::{Path, data_keys, is_group, items, list_at, lists, members, own_values};
+use item::{Path, data_keys, is_group, items, list_at, lists, members};
 use join::Joiner;
 pub(crate) use merge::Dispute;
 use overlap::{Previous, Width, is_dense};
@@ -45,7 +45,6 @@ pub(crate) struct Chunks<'a> {
     /// The chunks that are joined, from the first on.
     joined: Vec<ChunkReading>,
     lists: BTreeMap<Path, JoinedList>,
-    has_cut_off_text: bool,
     /// The answer that joining cannot go on without.
     awaited: Option<CallId>,
 }
@@ -102,7 +101,6 @@ impl<'a> Chunks<'a> {
             due_overlaps: VecDeque::new(),
             joined: Vec::new(),
             lists: BTreeMap::new(),
-            has_cut_off_text: false,
             awaited: None,
         };
         for answer in answers {
@@ -182,7 +180,6 @@ impl<'a> Chunks<'a> {
                 Ok((reading, unseen)) => {
                     let was_widened = reading.excerpt != *excerpt;
                     self.learn_headings(&reading, was_widened);
-                    self.note_cut_off_texts(&reading.excerpt);
                     self.join(reading, &unseen);
                 }
                 Err(Awaited(call)) => self.awaited = Some(call),
@@ -245,14 +242,6 @@ impl<'a> Chunks<'a> {
         }
     }
 
-    /// No chunk can give all of a text that is outside any list and longer than the overlap, if a cut divides it.
-    fn note_cut_off_texts(&mut self, next: &Excerpt) {
-        let Some(last) = self.joined.last() else { return };
-        let previous = Previous::new(&self.document.text, &last.excerpt);
-        self.has_cut_off_text |=
-            own_values(&last.chunk.output).into_iter().any(|value| previous.is_cut_off(value, next));
-    }
-
     fn join(&mut self, reading: ChunkReading, unseen: &[Path]) {
         for path in unseen {
             let list = self.lists.entry(path.clone()).or_default();
@@ -277,7 +266,7 @@ impl<'a> Chunks<'a> {
             list.has_repeats_in_one_answer = list.has_repeats_in_one_answer || !repeats::find(after).is_empty();
             list.has_repeats_in_one_group = list.has_repeats_in_one_group || repeats::has_repeats_in_groups(after);
 
-            // If a dense list goes on after a whole chunk with nothing, that chunk may hold one item that no call saw whole.
+            // If a dense list goes on after a chunk that gave nothing, that chunk may hold an item that none saw whole.
             let mut follows_gap = false;
             if before != after {
                 follows_gap = list.last_dense_chunk.is_some_and(|last| last + 1 < number);

@@ -148,7 +148,7 @@ impl<'a> Previous<'a> {
         value.as_str().is_some_and(|text| text.len() > next.start - next.overlap) && self.places(value).any(is_at_cut)
     }
 
-    /// The chunk of `next` with a context that should show the last items of `lists`, and the `keys` that they are under.
+    /// The chunk of `next` with a context that should show the last items of `lists` and their maps' `keys`.
     pub fn widen(&self, next: &Excerpt, keys: &[&String], lists: &[&[Value]], width: Width) -> Excerpt {
         let mut headings = next.headings.clone();
         // Four times the overlap gives an item that the text does not quote a chance too.
@@ -181,7 +181,7 @@ impl<'a> Previous<'a> {
     }
 }
 
-/// Whether a chunk has so many `items` that its overlap would usually hold one.
+/// Whether a chunk has so many `items` that twice its overlap would usually hold one.
 pub(super) fn is_dense(items: usize, chunk: &Excerpt) -> bool {
     let bytes = chunk.end - chunk.start;
     2 * items * usual_overlap(bytes) >= bytes.max(1) && items > 2

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::item::{Path, list_at};
+use super::item::{Path, list_at, own_values};
 use super::merge::{Dispute, evidence, merge};
+use super::overlap::Previous;
 use super::repeats::{Repeats, fold};
 use super::{Chunks, Excerpt, absent};
 use crate::extractor::dispute_key;
 use crate::json::pointer;
-use crate::schema::shape::{Kind, Shape};
+use crate::schema::shape::Kind;
 use crate::{CallId, Conflict, Flag, FlagKind, Repair};
 
 /// A flag names this many of a list's doubtful cuts.
@@ -74,7 +75,7 @@ impl Chunks<'_> {
             }
             lists.insert(path.clone(), items);
         }
-        if self.has_cut_off_text {
+        if self.has_cut_off_text() {
             let message = "a long text runs up to where the document was cut, and may go on: raise `chunkTokens`";
             flags.push(Flag::at(FlagKind::Merge, "", message));
         }
@@ -99,18 +100,22 @@ impl Chunks<'_> {
         self.joined.iter().map(|reading| &reading.excerpt).collect()
     }
 
-    fn shape_at(&self, path: &Path) -> Option<&Shape> {
-        path.iter().try_fold(&self.shapes.root, |shape, key| self.shapes.sole(shape)?.kind.member(key))
+    /// No chunk can give all of a text that is outside any list and longer than the overlap, if a cut divides it.
+    fn has_cut_off_text(&self) -> bool {
+        self.joined.array_windows().any(|[last, next]| {
+            let previous = Previous::new(&self.document.text, &last.excerpt);
+            own_values(&last.chunk.output).into_iter().any(|value| previous.is_cut_off(value, &next.excerpt))
+        })
     }
 
     fn is_set(&self, path: &Path) -> bool {
-        self.shape_at(path).is_some_and(|shape| absent::is_set(self.shapes, shape))
+        self.shapes.at_path(path).is_some_and(|shape| absent::is_set(self.shapes, shape))
     }
 
     /// Whether the items of the list at `path` have lists of their own that are sets.
     fn has_sets_in_items(&self, path: &Path) -> bool {
         let kind_of = |shape| self.shapes.sole(shape).map(|shape| &shape.kind);
-        if let Some(Kind::List(item)) = self.shape_at(path).and_then(kind_of)
+        if let Some(Kind::List(item)) = self.shapes.at_path(path).and_then(kind_of)
             && let Some(Kind::Record(record)) = kind_of(item)
         {
             return record.fields.iter().any(|field| absent::is_set(self.shapes, &field.shape));

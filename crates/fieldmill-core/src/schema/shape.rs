@@ -187,6 +187,11 @@ impl Shapes {
         variants.next().filter(|_| variants.next().is_none())
     }
 
+    /// The shape of the member that the keys of `path` lead to from the root.
+    pub fn at_path(&self, path: &[String]) -> Option<&Shape> {
+        path.iter().try_fold(&self.root, |shape, key| self.sole(shape)?.kind.member(key))
+    }
+
     pub fn is_decimal(&self, shape: &Shape) -> bool {
         let shape = self.resolved(shape);
         match &shape.kind {

@@ -72,11 +72,14 @@ async fn a_chunk_that_ends_the_job_leaves_the_calls_in_flight_in_its_bill() {
 
 #[tokio::test(start_paused = true)]
 async fn a_quota_is_passed_by_one_call_at_most() {
-    for quota in ["maxTokens: 500", "maxDurationMs: 4500"] {
+    // The quota on time drops the fifth call halfway, so only four have a bill.
+    for (quota, billed) in [("maxTokens: 500", 5), ("maxDurationMs: 4500", 4)] {
         let model = ScriptedModel::new(|shown, _| Scripted::Reply(listed(shown)));
         let prepared = model.prepare(&format!("quota: {{{quota}}}\n{LISTER}"), "");
         let result = MemoryHost::default().drive(&prepared, &long_text().into()).await.0.unwrap();
         assert_eq!((result.status, model.calls().len()), (Status::Quota, 5), "{quota}");
+        assert_eq!(result.usage.total_tokens(), billed * CALL_TOKENS, "{quota}");
+        assert_eq!(result.usage.unconfirmed_calls, 5 - billed, "{quota}");
     }
 }
 

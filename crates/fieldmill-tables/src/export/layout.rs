@@ -168,8 +168,7 @@ impl Layout {
     pub fn new(schema: Option<&Schema>, explode: Option<Vec<String>>) -> Result<Self, String> {
         let Some(shapes) = schema.map(Schema::shapes) else { return Ok(Self { explode, ..Self::default() }) };
         let item_at = |path: &[String]| {
-            let list = path.iter().try_fold(&shapes.root, |shape, step| shapes.sole(shape)?.kind.member(step));
-            if let Kind::List(item) = &shapes.sole(list?)?.kind { Some(&**item) } else { None }
+            if let Kind::List(item) = &shapes.sole(shapes.at_path(path)?)?.kind { Some(&**item) } else { None }
         };
         // A listing's items are its rows.
         let mut layout = Self { explode: explode.or_else(|| item_at(&[]).map(|_| Vec::new())), ..Self::default() };

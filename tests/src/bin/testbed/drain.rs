@@ -29,11 +29,9 @@ pub fn compare(addresses: &Addresses, jobs: usize, bytes: usize) {
 fn round(project: &Project, addresses: &Addresses, jobs: usize) -> [f64; 5] {
     relay::prepare(&addresses.amqp);
     let (tickets, producer) = (project.read("in.jsonl"), Amqp::connect(&addresses.amqp));
-    tickets
-        .lines()
-        .collect::<Vec<_>>()
-        .chunks(2000)
-        .for_each(|page| producer.publish("", relay::QUEUES[0], page, &BasicProperties::default()));
+    for page in tickets.lines().collect::<Vec<_>>().chunks(2000) {
+        producer.publish("", relay::QUEUES[0], page, &BasicProperties::default());
+    }
     let provider = format!("http://127.0.0.1:{}/v1/chat/completions", project.fake.port);
     let output = Command::new(std::env::current_exe().unwrap())
         .args(["relay", &addresses.amqp, &provider, &jobs.to_string()])

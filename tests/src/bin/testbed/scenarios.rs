@@ -32,7 +32,9 @@ pub fn quota(addresses: &Addresses) {
         let started = Instant::now();
         for count in phases {
             workers.extend((workers.len()..count).map(|_| project.spawn_worker()));
-            workers[count..].iter_mut().for_each(|worker| worker.process.signal("TERM"));
+            for worker in &mut workers[count..] {
+                worker.process.signal("TERM");
+            }
             sleep(PHASE);
         }
         let (bill, minutes) = (project.fake.bill(), started.elapsed().as_secs_f64() / 60.0);
@@ -78,7 +80,9 @@ pub fn fairness(addresses: &Addresses, redis: &Redis) {
 
     project.fake.behave(|_| Act::Valid);
     project.run("resume large").exits(0);
-    (1..=10).for_each(|tenth| _ = project.fake.bill_when(|bill| bill.calls as usize >= BACKLOG / 10 * tenth));
+    for tenth in 1..=10 {
+        project.fake.bill_when(|bill| bill.calls as usize >= BACKLOG / 10 * tenth);
+    }
     project.until_finished("large", BACKLOG);
     println!("Redis for each finished job: {:.0} bytes", (memory() - memory_at_start) / BACKLOG as f64);
     project.run("delete large").exits(0);
@@ -101,7 +105,9 @@ pub fn many_batches(addresses: &Addresses, batches: usize) {
         (0..10 * batches).map(job),
         &BasicProperties::default(),
     );
-    (1..=20).for_each(|part| _ = project.fake.bill_when(|bill| bill.calls as usize >= batches / 2 * part));
+    for part in 1..=20 {
+        project.fake.bill_when(|bill| bill.calls as usize >= batches / 2 * part);
+    }
     let is_done = |status: &serde_json::Value| status["state"] == "done" && status["succeeded"] == 10;
     fieldmill_tests::eventually("every batch", || {
         (project.run("status --json").json().as_array()?.iter().filter(|status| is_done(status)).count() == batches)
